@@ -1,0 +1,1 @@
+"""Time leansvm against its peers: ``python -m benchmarks DATA_FOLDER [NAME ...]``."""

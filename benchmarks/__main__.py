@@ -1,0 +1,57 @@
+"""The command: run the chosen workloads and print their tables."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+
+def main() -> None:
+    # These pin OpenBLAS to one kernel, and are read when NumPy is first imported.
+    for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(variable, None)
+    from benchmarks.contestants import PEERS, is_installed
+    from benchmarks.suites import SUITES
+    from benchmarks.tables import machine
+    from benchmarks.workloads import WORKLOADS, load
+
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description="Time leansvm against its peers, and print Markdown tables.",
+        epilog=f"Suites: {', '.join(SUITES)}. Workloads: {', '.join(WORKLOADS)}.",
+    )
+    parser.add_argument("folder", type=Path, help="the folder that holds mnist/ and libsvm/")
+    parser.add_argument("names", nargs="*", help="suites or workloads (default: all)")
+    parser.add_argument(
+        "--peers",
+        default=",".join(filter(is_installed, PEERS)),
+        help=f"'none', or a comma-separated choice of {', '.join(PEERS)} (default: all installed)",
+    )
+    parser.add_argument("--rows", type=int, help="use only this many rows, for a quick check")
+    options = parser.parse_intermixed_args()
+
+    peers = set(options.peers.split(",")) - {"none"}
+    if unknown := (set(options.names) - {*SUITES, *WORKLOADS}) | (peers - set(PEERS)):
+        parser.error(f"unknown names: {', '.join(sorted(unknown))}")
+    if absent := [peer for peer in peers if not is_installed(peer)]:
+        parser.error(f"not installed: {', '.join(absent)}")
+    if not options.folder.is_dir():
+        parser.error(f"{options.folder} is not a folder")
+
+    print(machine())
+    if options.rows:
+        print(f"Every workload is cut to {options.rows:,} rows.\n")
+    for title, suite in SUITES.items():
+        outcomes = {}
+        for name, workload in WORKLOADS.items():
+            if workload.suite == title and (not options.names or {name, title} & {*options.names}):
+                print(name, file=sys.stderr)
+                data = load(name, options.folder).head(options.rows)
+                rivals = [peer for peer in workload.peers if peer in peers]
+                outcomes[name] = suite.run(data, workload.parameters, rivals)
+        if outcomes:
+            print(*suite.tables(outcomes), sep="\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,244 @@
+"""Every contestant behind one interface.
+
+Each imports its library on first use, in its own process, so that no library can affect
+another and the optional ones may be absent.
+"""
+
+import logging
+from functools import partial
+from importlib.util import find_spec
+from logging.handlers import BufferingHandler
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import svm
+
+import leansvm
+from benchmarks.scorer import dense
+
+Parameters = dict[str, Any]
+CACHE_MEGABYTES = 4096
+ATTRIBUTES = (
+    *("C", "alpha", "kernel", "degree", "coef0", "gamma_", "_gamma", "class_weight_", "classes_"),
+    *("support_", "dual_coef_", "intercept_", "coef_", "n_passes_"),
+)
+
+
+class Contestant:
+    """An estimator with scikit-learn's interface. Only `fit` and `predict` are timed."""
+
+    library = "sklearn"
+    warm_up_rows = 200
+    model: Any
+
+    def convert(self, X: Any, y: np.ndarray) -> Any:
+        """Put rows and labels in the contestant's own format."""
+        return X, y
+
+    def fit(self, rows: Any) -> None:
+        self.model.fit(*rows)
+
+    def predict(self, rows: Any) -> np.ndarray:
+        return self.model.predict(rows[0])
+
+    def solution(self) -> SimpleNamespace:
+        """Return the fitted attributes, free of the library that made them."""
+        names = [name for name in ATTRIBUTES if hasattr(self.model, name)]
+        return SimpleNamespace(**{name: getattr(self.model, name) for name in names})
+
+    def note(self) -> str:
+        """Say what a reader must know to judge the times."""
+        return ""
+
+
+class Lean(Contestant):
+    library = "leansvm"
+    warm_up_rows = 10_000  # enough to load the compiled code that large problems use
+
+    def __init__(self, parameters: Parameters) -> None:
+        estimator = leansvm.L1SVC if "alpha" in parameters else leansvm.SVC
+        self.model = estimator(**parameters)
+
+
+class ScikitLearn(Contestant):
+    def __init__(self, parameters: Parameters) -> None:
+        self.model = svm.SVC(cache_size=CACHE_MEGABYTES, **parameters)
+
+    def adopt(self, solution: SimpleNamespace, X: Any, y: np.ndarray) -> None:
+        """Take another contestant's model, to predict without a fit that takes minutes."""
+        classes, firsts = np.unique(y, return_index=True)
+        examples = firsts.repeat(2)  # with one row a class, it warns of a regression problem
+        model = self.model.set_params(gamma=solution.gamma_).fit(X[examples], y[examples])
+        orientation = -1 if len(classes) == 2 else 1
+        coefficients = np.ascontiguousarray(orientation * dense(solution.dual_coef_))
+        model._dual_coef_ = _with_stored_zeros(coefficients) if sparse.issparse(X) else coefficients
+        model._intercept_ = orientation * solution.intercept_
+        model.support_ = solution.support_.astype(np.int32)
+        model.support_vectors_ = X[solution.support_]
+        model._n_support = np.unique(y[solution.support_], return_counts=True)[1].astype(np.int32)
+
+
+class Intelex(Contestant):
+    library = "sklearnex"
+
+    def __init__(self, parameters: Parameters, dtype: type) -> None:
+        from sklearnex.svm import SVC  # importing the class leaves scikit-learn unpatched
+
+        self.model, self.dtype = SVC(cache_size=CACHE_MEGABYTES, **parameters), dtype
+        # Only its log tells when it hands a call to scikit-learn.
+        self.log = BufferingHandler(capacity=10**9)
+        logger = logging.getLogger("sklearnex")
+        logger.handlers, logger.propagate = [self.log], False
+        logger.setLevel(logging.INFO)
+
+    def convert(self, X: Any, y: np.ndarray) -> Any:
+        return X.astype(self.dtype, copy=False), y
+
+    def note(self) -> str:
+        calls = [record.getMessage() for record in self.log.buffer]
+        accelerated = calls and all("running accelerated version" in call for call in calls)
+        return "" if accelerated else "fell back to scikit-learn"
+
+
+class Libsvm(Contestant):
+    library = "libsvm"
+
+    def __init__(self, parameters: Parameters) -> None:
+        from libsvm import svmutil
+
+        self.api, self.settings = svmutil, svm.SVC(**parameters)
+
+    def convert(self, X: Any, y: np.ndarray) -> Any:
+        # LIBSVM numbers classes as they first appear; sorting gives scikit-learn's order.
+        order = np.argsort(y, kind="stable")
+        classes, labels = np.unique(y, return_inverse=True)
+        gamma = self.settings.gamma
+        if gamma == "scale":
+            variance = X.power(2).mean() - X.mean() ** 2 if sparse.issparse(X) else X.var()
+            gamma = 1 / (X.shape[1] * variance)
+        problem = self.api.svm_problem(labels[order], sparse.csr_matrix(X)[order])
+        return SimpleNamespace(problem=problem, order=order, classes=classes, gamma=gamma)
+
+    def fit(self, rows: Any) -> None:
+        options = f"-c {self.settings.C} -g {rows.gamma} -e {self.settings.tol}"
+        self.model = self.api.svm_train(rows.problem, f"{options} -m {CACHE_MEGABYTES} -q")
+        self.rows = rows
+
+    def predict(self, rows: Any) -> np.ndarray:
+        predict, nodes = self.api.libsvm.svm_predict, rows.problem.x
+        labels = np.empty(len(rows.order), dtype=int)
+        labels[rows.order] = [predict(self.model, nodes[row]) for row in range(len(labels))]
+        return self.rows.classes[labels]
+
+    def solution(self) -> SimpleNamespace:
+        count = len(self.rows.classes)
+        orientation = -1 if count == 2 else 1
+        return SimpleNamespace(
+            **self.settings.get_params(),
+            gamma_=self.rows.gamma,
+            classes_=self.rows.classes,
+            class_weight_=np.ones(count),
+            support_=self.rows.order[np.array(self.model.get_sv_indices()) - 1],
+            dual_coef_=orientation * np.array(self.model.get_sv_coef()).T,
+            intercept_=-orientation * np.array(self.model.rho[: count * (count - 1) // 2]),
+        )
+
+
+class Liblinear(Contestant):
+    def __init__(self, parameters: Parameters, passes: int) -> None:
+        settings = {name: value for name, value in parameters.items() if name != "kernel"}
+        self.model = svm.LinearSVC(loss="hinge", max_iter=passes, random_state=0, **settings)
+
+    def note(self) -> str:
+        passes = self.model.n_iter_
+        return f"not converged after {passes:,} passes" if passes >= self.model.max_iter else ""
+
+
+class L1Programme(Contestant):
+    """A general solver given the binary L1 problem, with labels -1 and 1."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        self.model = SimpleNamespace(**parameters)
+
+    def predict(self, rows: Any) -> np.ndarray:
+        return np.where(rows[0] @ self.model.coef_ + self.model.intercept_ > 0, 1, -1)
+
+
+class Highs(L1Programme):
+    """The whole dual, with a column for each row and a constraint for each feature."""
+
+    library = "highspy"
+
+    def __init__(self, parameters: Parameters, **options: str) -> None:
+        super().__init__(parameters)
+        self.options = {"output_flag": False, **options}
+
+    def convert(self, X: Any, y: np.ndarray) -> Any:
+        with_ones = sparse.hstack([sparse.csr_array(X), np.ones((len(y), 1))])
+        return X, sparse.csr_array(sparse.diags_array(y.astype(float)) @ with_ones)
+
+    def fit(self, rows: Any) -> None:
+        import highspy
+
+        signed = rows[1]
+        count, width = signed.shape
+        limits = np.append(np.full(width - 1, self.model.alpha * count), 0.0)
+        solver = highspy.Highs()
+        for option, value in self.options.items():
+            solver.setOptionValue(option, value)
+        solver.addRows(width, -limits, limits, 0, [], [], [])
+        ones, matrix = np.ones(count), (signed.nnz, signed.indptr, signed.indices, signed.data)
+        solver.addCols(count, -ones, np.zeros(count), ones, *matrix)
+        solver.run()
+        if solver.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+            raise RuntimeError(f"HiGHS ended with {solver.getModelStatus()}")
+        prices = -np.array(solver.getSolution().row_dual)
+        self.model.coef_, self.model.intercept_ = prices[:-1], prices[-1]
+
+
+class Cvxpy(L1Programme):
+    """The primal, as a user would write it, with cvxpy's default solver."""
+
+    library = "cvxpy"
+
+    def fit(self, rows: Any) -> None:
+        import cvxpy
+
+        X, y = rows
+        w, b = cvxpy.Variable(X.shape[1]), cvxpy.Variable()
+        loss = cvxpy.sum(cvxpy.pos(1 - cvxpy.multiply(y, X @ w + b))) / len(y)
+        self.problem = cvxpy.Problem(cvxpy.Minimize(loss + self.model.alpha * cvxpy.norm1(w)))
+        self.problem.solve()
+        self.model.coef_, self.model.intercept_ = w.value, b.value
+
+    def note(self) -> str:
+        return f"{self.problem.solver_stats.solver_name}, {self.problem.status}"
+
+
+CONTESTANTS = {
+    "leansvm": partial(Lean),
+    "intelex-float32": partial(Intelex, dtype=np.float32),
+    "intelex-float64": partial(Intelex, dtype=np.float64),
+    "libsvm": partial(Libsvm),
+    "scikit-learn": partial(ScikitLearn),
+    "liblinear": partial(Liblinear, passes=10**6),
+    "liblinear-1000": partial(Liblinear, passes=1000),
+    "highs-simplex": partial(Highs, solver="simplex", presolve="off"),
+    "highs-ipm": partial(Highs, solver="ipm", presolve="off"),
+    "highs-default": partial(Highs),
+    "cvxpy": partial(Cvxpy),
+}
+PEERS = [name for name in CONTESTANTS if name != "leansvm"]
+
+
+def is_installed(name: str) -> bool:
+    return find_spec(CONTESTANTS[name].func.library) is not None
+
+
+def _with_stored_zeros(array: np.ndarray) -> sparse.csr_matrix:
+    """Store every cell, as scikit-learn reads sparse coefficients as a full table."""
+    matrix = sparse.csr_matrix(np.ones_like(array))
+    matrix.data = array.ravel()
+    return matrix

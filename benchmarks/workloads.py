@@ -1,0 +1,149 @@
+"""The workloads: how each one's rows are prepared, its settings, and its peers."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.preprocessing import StandardScaler
+
+from leansvm.files import gaussian, read
+
+TEST_ROWS = 20_000
+
+
+class Data(NamedTuple):
+    """Training and test rows in float64, dense or CSR. Two classes are labelled -1 and 1."""
+
+    X: Any
+    y: np.ndarray
+    X_test: Any
+    y_test: np.ndarray
+
+    def head(self, rows: int | None) -> "Data":
+        """Keep about this many training and test rows, spread evenly in case they are sorted."""
+        if rows is None:
+            return self
+        return Data(*(part[:: max(1, part.shape[0] // rows)][:rows].copy() for part in self))
+
+
+class Workload(NamedTuple):
+    suite: str
+    prepare: Callable[[Path], Data]
+    parameters: dict[str, Any]
+    peers: tuple[str, ...] = ()  # the likely fastest first, so that the others stop early
+    small: bool = False
+
+
+def load(name: str, folder: Path | str) -> Data:
+    """Prepare a workload from a folder that holds ``mnist/`` and ``libsvm/``."""
+    return WORKLOADS[name].prepare(Path(folder))
+
+
+_read = cache(read)  # several workloads share a file
+
+
+def _signs(positive: np.ndarray) -> np.ndarray:
+    return np.where(positive, 1, -1)
+
+
+def _text(folder: Path, train: str, test: str | None = None, dense: bool = True) -> Data:
+    """Read LIBSVM text. Without a test file, the training rows stand in for test rows."""
+    files = [_read(folder / "libsvm" / name) for name in (train, test or train)]
+    width = max(file.X.shape[1] for file in files)
+    classes = np.unique(files[0].y)
+    parts = []
+    for file in files:
+        X = sparse.csr_matrix(file.X, dtype=float, copy=True)
+        X.resize(X.shape[0], width)
+        # scikit-learn's solvers take only 32-bit indices, which this constructor chooses.
+        X = X.toarray() if dense else sparse.csr_matrix((X.data, X.indices, X.indptr), X.shape)
+        parts += [X, _signs(file.y == classes[1]) if len(classes) == 2 else file.y]
+    return Data(*parts)
+
+
+def _shuffled(folder: Path, file: str, rows: int | None, positive: int) -> Data:
+    """Train on the first shuffled rows and test on the next; if none are left, on a sample."""
+    X, y, _, _ = _text(folder, file)
+    order = np.random.default_rng(0).permutation(len(y))
+    train, test = order[:rows], order[rows:][:TEST_ROWS]
+    scale = StandardScaler().fit(X[train]).transform
+    y = _signs(y == positive)
+    return Data(scale(X[train]), y[train], scale(X[test]), y[test])
+
+
+def _mnist(folder: Path, digits: tuple[int, int] | None = None, scale: float = 255.0) -> Data:
+    train = _read(folder / "mnist")
+    parts = []
+    for X, y in (train.X, train.y), (train.test.X, train.test.y):
+        if digits:
+            chosen = np.isin(y, digits)
+            X, y = X[chosen], _signs(y[chosen] == digits[1])
+        parts += [X.astype(float) / scale, y]
+    return Data(*parts)
+
+
+def _parity(folder: Path) -> Data:
+    X, y, X_test, y_test = _mnist(folder)
+    return Data(X, _signs(y % 2 == 1), X_test, _signs(y_test % 2 == 1))
+
+
+def _gauss(folder: Path, rows: int) -> Data:
+    return Data(*gaussian(rows, seed=0), *gaussian(TEST_ROWS, seed=1))
+
+
+_a9a = partial(_text, train="a9a.gz", test="a9a.t.gz")
+_cod_rna = partial(_shuffled, file="cod-rna_std.gz", rows=50_000, positive=1)
+_covtype = partial(_shuffled, file="covtype.gz", positive=2)
+_ijcnn1 = partial(_text, train="ijcnn1.bz2", test="ijcnn1.t.bz2")
+_letter = partial(_text, train="letter.scale.gz", test="letter.scale.t.gz")
+_raw_mnist = partial(_mnist, scale=1.0)
+_reuters = partial(_text, train="reuters.bz2", test="reuters.t.bz2", dense=False)
+_sparse_a9a = partial(_a9a, dense=False)
+_svmguide1 = partial(_text, train="svmguide1", test="svmguide1.t")
+
+SVC_PEERS = ("intelex-float32", "intelex-float64", "libsvm", "scikit-learn")
+HIGHS = ("highs-simplex", "highs-default", "highs-ipm")
+HIGHS_WHEN_TALL = HIGHS[::-1]
+
+
+def _kernel(prepare: Callable, small: bool = False, **parameters: float) -> Workload:
+    return Workload("kernel", prepare, parameters, SVC_PEERS, small)
+
+
+def _linear(prepare: Callable, C: float, peer: str = "liblinear") -> Workload:
+    return Workload("linear", prepare, {"kernel": "linear", "C": C}, (peer,))
+
+
+def _l1(prepare: Callable, alpha: float, peers: tuple[str, ...] = HIGHS) -> Workload:
+    return Workload("l1", prepare, {"alpha": alpha}, peers)
+
+
+WORKLOADS = {
+    "mnist": _kernel(_mnist, C=10),
+    "mnist-parity": _kernel(_parity, C=10),
+    "a9a": _kernel(_a9a, C=1),
+    "ijcnn1": _kernel(_ijcnn1, C=32, gamma=2),
+    "cod-rna": _kernel(_cod_rna, C=10),
+    "covtype-50k": _kernel(partial(_covtype, rows=50_000), C=10, gamma=0.1),
+    "gauss-50k": _kernel(partial(_gauss, rows=50_000), C=1),
+    "letter": _kernel(_letter, C=16, gamma=4),
+    "reuters": _kernel(_reuters, C=10),
+    "heart_scale": _kernel(partial(_text, train="heart_scale"), C=1, small=True),
+    "svmguide1": _kernel(_svmguide1, C=1, small=True),
+    "linear-a9a": _linear(_sparse_a9a, C=1),
+    "linear-reuters": _linear(_reuters, C=1),
+    "linear-mnist-4v9": _linear(partial(_mnist, digits=(4, 9)), C=0.1),
+    "linear-covtype-500k": _linear(partial(_covtype, rows=500_000), C=1, peer="liblinear-1000"),
+    "l1-mnist-1v7": _l1(partial(_raw_mnist, digits=(1, 7)), 0.03, (*HIGHS, "cvxpy")),
+    "l1-mnist-4v9": _l1(partial(_raw_mnist, digits=(4, 9)), 0.03),
+    "l1-gauss-1m": _l1(partial(_gauss, rows=1_000_000), 0.001, HIGHS_WHEN_TALL),
+    "l1-a9a": _l1(_sparse_a9a, 0.001),
+    "l1-reuters": _l1(_reuters, 0.001),
+    "l1-leu": _l1(partial(_text, train="leu.gz"), 0.01),
+    "memory-mnist": Workload("memory", _mnist, {"C": 10}),
+    "covtype-all": Workload("memory", partial(_covtype, rows=None), {"C": 10, "gamma": 0.1}),
+    "startup-ijcnn1": Workload("startup", _ijcnn1, {"C": 32, "gamma": 2}),
+}

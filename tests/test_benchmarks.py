@@ -1,0 +1,111 @@
+"""The scorer against known answers, and the command from end to end."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.datasets import make_blobs
+from sklearn.svm import SVC
+
+from benchmarks.contestants import ScikitLearn
+from benchmarks.runner import best_time, in_child
+from benchmarks.scorer import l1_objective, liblinear_objective, optimality_gap, score
+
+LINE, SIDES = np.array([[-1.0], [1.0], [3.0]]), np.array([-1, 1, 1])
+
+
+def line_model(alpha, C):
+    """A model with w = 2 * alpha, optimal at alpha = min(C, 1/2)."""
+    return SimpleNamespace(
+        kernel="linear",
+        C=C,
+        classes_=[-1, 1],
+        class_weight_=[1, 1],
+        support_=[0, 1],
+        dual_coef_=[[-alpha, alpha]],
+        intercept_=[0.0],
+    )
+
+
+@pytest.mark.parametrize(
+    ("alpha", "C", "dual", "primal", "gap"),
+    [
+        (0.5, 1.0, 0.5, 0.5, 0.0),
+        (0.5, np.inf, 0.5, 0.5, 0.0),
+        (0.25, 0.25, 0.375, 0.375, 0.0),
+        (0.25, 1.0, 0.375, 1.125, 1.0),
+        (0.5, 0.25, 0.5, 0.5, np.inf),
+    ],
+)
+def test_scores_worked_by_hand(alpha, C, dual, primal, gap):
+    assert score(line_model(alpha, C), LINE, SIDES) == pytest.approx((dual, primal, gap))
+
+
+def test_a_bound_must_be_met_exactly_without_slack():
+    model = line_model(0.25 - 1e-9, C=0.25)
+    assert optimality_gap(model, LINE, SIDES) == pytest.approx(1.0)
+    assert optimality_gap(model, LINE, SIDES, slack=1e-6) == 0
+
+
+def test_linear_objectives_worked_by_hand():
+    model = SimpleNamespace(coef_=[[0.5]], intercept_=np.array([0.25]), C=2.0, alpha=0.1)
+    assert liblinear_objective(model, LINE, SIDES) == pytest.approx(0.15625 + 2.0)
+    assert l1_objective(model, LINE, SIDES) == pytest.approx(1 / 3 + 0.05)
+
+
+def blobs(classes):
+    X, y = make_blobs(150, centers=classes, cluster_std=4.0, random_state=0)
+    return X / 10, y
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "sigmoid", "precomputed", np.inner])
+def test_a_tight_libsvm_fit_has_no_gap(kernel, classes):
+    X, y = blobs(classes)
+    X = X @ X.T if kernel == "precomputed" else X
+    weights = np.random.default_rng(0).integers(1, 4, len(y))
+    model = SVC(kernel=kernel, tol=1e-6, class_weight={1: 2.0}).fit(X, y, weights)
+    dual, primal, gap = score(model, X, y, weights)
+    assert gap < 1e-4
+    assert primal == pytest.approx(dual, rel=1e-4)
+    assert optimality_gap(model, X, y, 2 * weights) > 0.1
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_matrix])
+def test_an_adopted_model_predicts_like_its_source(layout, classes):
+    X, y = blobs(classes)
+    X = layout(X)
+    source = SVC(gamma=2.0).fit(X, y)
+    source.gamma_ = source.gamma
+    heir = ScikitLearn({})
+    heir.adopt(source, X, y)
+    assert heir.model.decision_function(X) == pytest.approx(source.decision_function(X))
+
+
+def overrun():
+    yield {"started": True}
+    yield {"time": best_time(lambda: time.sleep(60), limit=0.05)}
+
+
+def test_a_stopped_child_keeps_its_earlier_findings():
+    assert in_child(overrun) == {"started": True}
+
+
+def test_the_command_prints_tables(tmp_path):
+    arguments = [str(tmp_path), "gauss-50k", "--rows", "300", "--peers", "scikit-learn"]
+    output = subprocess.check_output(
+        [sys.executable, "-m", "benchmarks", *arguments], cwd=Path(__file__).parents[1], text=True
+    )
+    lines = [line.strip("| ").split(" | ") for line in output.splitlines() if line.startswith("|")]
+    header, _, *rows = lines[3:]
+    ours, peer = (dict(zip(header, row, strict=True)) for row in rows)
+    assert "Fit ratio" in lines[0]
+    assert (ours["Contestant"], peer["Contestant"]) == ("leansvm", "scikit-learn")
+    assert float(ours["Gap"]) <= 2e-3
+    assert float(ours["Objective"]) == pytest.approx(float(peer["Objective"]), rel=1e-4)
