@@ -1,0 +1,147 @@
+"""Scaling that suits images, sparse text and columns in mixed units."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import Tags, gen_batches
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+METHODS = ("auto", "none", "standard", "max")
+
+
+class AutoScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Compute ``(X - offset_) / scale_``, by a rule chosen to suit the data.
+
+    Parameters
+    ----------
+    method : {"auto", "none", "standard", "max"}, default="auto"
+        "max" divides all columns by one factor, the largest magnitude. "standard" gives each
+        column unit variance and, unless that would fill a sparse matrix of text, zero mean.
+        "auto" takes "max" for images and text, where standardising would blow up rare pixels and
+        words, and "standard" for other tables, except that it leaves 0/1 columns as they are.
+
+    Attributes
+    ----------
+    method_ : str
+        The method in use; never "auto".
+    offset_, scale_ : ndarray of shape (n_features,)
+    dense_ : bool
+        Whether sparse rows come out dense, because they are centred or were mostly filled.
+
+    Examples
+    --------
+    >>> scaler = AutoScaler().fit([[1000, 0], [3000, 1]])
+    >>> scaler.method_, scaler.transform([[3000, 1]])
+    ('standard', array([[1., 1.]]))
+    """
+
+    def __init__(self, method: str = "auto") -> None:
+        self.method = method
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Choose the rule, and learn the offsets and scales."""
+        if self.method not in METHODS:
+            raise ValueError(f"method must be one of {', '.join(METHODS)}, not {self.method!r}")
+        X = validate_data(self, X, accept_sparse="csr")
+        columns = _describe(X)
+        auto, text = self.method == "auto", _is_text(columns)
+        self.method_ = self.method
+        if auto:
+            self.method_ = "max" if text or _is_image(columns, X.dtype) else "standard"
+
+        self.offset_, self.scale_ = np.zeros(X.shape[1]), np.ones(X.shape[1])
+        if self.method_ == "max":
+            peaks = np.maximum(columns.high, -columns.low)
+            if auto and text:
+                self.scale_ = _shrink_measurements(peaks, columns.filled)
+            self.scale_ *= (peaks / self.scale_).max() or 1.0
+        elif self.method_ == "standard":
+            mean, deviation = _moments(X)
+            chosen = ~(columns.indicator & auto)
+            self.scale_[chosen] = deviation[chosen]
+            if not (text and sparse.issparse(X)):
+                self.offset_[chosen] = mean[chosen]
+        self.dense_ = bool(self.offset_.any() or columns.filled.mean() >= 0.5)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Scale rows. Bytes and float32 give float32, which halves the memory of images."""
+        check_is_fitted(self)
+        X = validate_data(self, X, accept_sparse="csr", reset=False)
+        dtype = np.result_type(X.dtype, np.float32)
+        if sparse.issparse(X) and not self.dense_:
+            scaled = X.astype(dtype)
+            scaled.data /= self.scale_[scaled.indices]
+            return scaled
+        scaled = X.astype(dtype, copy=False).toarray() if sparse.issparse(X) else X.astype(dtype)
+        if self.offset_.any():
+            scaled -= self.offset_
+        scaled /= self.scale_
+        return scaled
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class _Columns(NamedTuple):
+    low: np.ndarray
+    high: np.ndarray
+    filled: np.ndarray  # the share of rows that are not 0
+    indicator: np.ndarray  # whether every value is 0 or 1
+
+
+def _describe(X: Any) -> _Columns:
+    def flat(values: Any) -> np.ndarray:
+        return np.asarray(values.toarray() if sparse.issparse(values) else values, float).ravel()
+
+    nonzero, ones = flat((X != 0).sum(axis=0)), flat((X == 1).sum(axis=0))
+    return _Columns(flat(X.min(axis=0)), flat(X.max(axis=0)), nonzero / X.shape[0], nonzero == ones)
+
+
+def _is_text(columns: _Columns) -> bool:
+    """Whether the columns are many and rarely used, as words are.
+
+    A table with many 0/1 columns is mostly zeros too, but its other columns are filled.
+    """
+    if len(columns.filled) < 100:
+        return False
+    others = columns.filled[~columns.indicator]
+    return bool(columns.filled.mean() < 0.05 or len(others) == 0 or np.median(others) < 0.25)
+
+
+def _is_image(columns: _Columns, dtype: np.dtype) -> bool:
+    """Whether the columns are many and measured on one scale, as pixels are."""
+    low, high = columns.low, columns.high
+    if len(low) < 48 or (high == low).all():
+        return False
+    if dtype == np.uint8 or (low.min() == 0 and high.max() == 255):
+        return True
+    ranges = (high - low)[high > low]
+    full_range = ranges >= (high.max() - low.min()) / 4
+    # Pixels near the edge may stay faint, but they share the background's value.
+    shared_background = max(np.mean(low == low.min()), np.mean(high == high.max())) >= 0.5
+    return bool(full_range.all() or (shared_background and full_range.mean() >= 1 / 3))
+
+
+def _shrink_measurements(peaks: np.ndarray, filled: np.ndarray) -> np.ndarray:
+    """Divisors that keep a column such as a length or a price from drowning the words beside it."""
+    if not peaks.any():
+        return np.ones_like(peaks)
+    ratios = peaks / np.median(peaks[peaks > 0])
+    return np.where((filled >= 0.9) & (ratios > 10), ratios, 1.0)
+
+
+def _moments(X: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and standard deviation; the latter is 1 for a constant column."""
+    moments = StandardScaler(with_mean=False)
+    # Batches keep the float64 temporaries small.
+    batch_size = max(1, 2**22 * X.shape[0] // max(X.size, X.shape[1]))
+    for batch in gen_batches(X.shape[0], batch_size):
+        moments.partial_fit(X[batch].astype(np.float64))
+    return moments.mean_, moments.scale_

@@ -1,0 +1,7 @@
+"""Data readers and model files."""
+
+from leansvm.files.built_in import gaussian
+from leansvm.files.dataset import Dataset
+from leansvm.files.sources import read
+
+__all__ = ["Dataset", "gaussian", "read"]

@@ -1,0 +1,57 @@
+"""The record that every reader returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Rows and labels, with their values as stored.
+
+    Attributes
+    ----------
+    X : ndarray or CSR matrix of shape (n_rows, n_features)
+    y : ndarray of shape (n_rows,) or None
+        None where the source has no labels.
+    test : Dataset or None
+        The source's own test rows.
+    first_index : int or None
+        For LIBSVM text, the feature index that column 0 stands for.
+    files : tuple of Path
+        The files that were read, so that callers can avoid writing over them.
+
+    Examples
+    --------
+    >>> Dataset(np.eye(2), np.array([1, 7])).test is None
+    True
+    """
+
+    X: Any
+    y: np.ndarray | None
+    test: Dataset | None = None
+    first_index: int | None = None
+    files: tuple[Path, ...] = ()
+
+
+def check_arrays(X: np.ndarray, y: np.ndarray | None, files: tuple[Path, ...]) -> Dataset:
+    """Make a data set of stored arrays, with each image flattened to a row."""
+    name = files[0]
+    if X.dtype.kind not in "biuf" or X.ndim < 2:
+        raise ValueError(f"{name}: expected rows of numbers, found {X.dtype} of shape {X.shape}")
+    if X.size == 0:
+        raise ValueError(f"{name} is empty: its shape is {X.shape}")
+    X = X.reshape(len(X), -1)
+    if y is not None:
+        if y.shape not in ((len(X),), (len(X), 1)):
+            raise ValueError(f"{name} has {len(X)} rows, but labels of shape {y.shape}")
+        y = y.ravel().astype(str) if y.dtype.kind == "S" else y.ravel()
+    for part, values in (("a value", X), ("the label", y)):
+        if values is not None and values.dtype.kind == "f" and not np.isfinite(values).all():
+            row = np.nonzero(~np.isfinite(values))[0][0] + 1
+            raise ValueError(f"{name}, row {row}: {part} is NaN or infinite")
+    return Dataset(X, y, files=files)

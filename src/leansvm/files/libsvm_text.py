@@ -1,0 +1,137 @@
+"""LIBSVM text: a row a line, written as ``label index:value index:value ...``."""
+
+import io
+import re
+import warnings
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from scipy import sparse
+
+from leansvm.files.dataset import Dataset
+
+MAX_INDEX = 10_000_000
+_TOO_WIDE = f"a feature index is above the limit of {MAX_INDEX:,}"
+_ROW = re.compile(rb"^[^\S\n]*([^\s#])", re.MULTILINE)
+_FEATURE = re.compile(rb"\d+:")
+
+
+def read_libsvm(stream: BinaryIO, path: Path, first_index: int | None = None) -> Dataset:
+    """Read LIBSVM text. Without `first_index`, indices count from 1 unless a 0 occurs."""
+    # Imported here because it is slow, and loading a model does not need it.
+    from sklearn.datasets import load_svmlight_file
+
+    # Decoding drops a byte-order mark and unifies line ends; the parser wants bytes again.
+    with io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace") as decoder:
+        text = decoder.read().encode()
+    if b"\0" in text:
+        raise ValueError(f"{path} is not LIBSVM text in UTF-8, an IDX file or a .npz file")
+    first_row = _ROW.search(text)
+    if first_row is None:
+        raise ValueError(f"{path} is empty: it has no rows")
+    labelled = not _FEATURE.match(text, first_row.start(1))
+    lines = io.BytesIO(text if labelled else _ROW.sub(rb"0 \1", text))
+    try:
+        X, y = load_svmlight_file(lines, zero_based=True)
+    except (ValueError, OverflowError) as error:
+        # The parser takes a line at a time, so it has stopped just after the bad one.
+        number = lines.getvalue().count(b"\n", 0, lines.tell() - 1) + 1
+        cause = _diagnose(text.split(b"\n", number)[number - 1].decode(), labelled)
+        raise ValueError(f"{path}, line {number}: {cause}") from error
+
+    def refuse(rows: np.ndarray, cause: str) -> None:
+        if len(rows):
+            start = next(islice(_ROW.finditer(text), rows[0], None)).start()
+            number = text.count(b"\n", 0, start) + 1
+            raise ValueError(f"{path}, line {number}: {cause}")
+
+    def rows_of(entries: np.ndarray) -> np.ndarray:
+        return np.searchsorted(X.indptr, np.flatnonzero(entries), side="right") - 1
+
+    refuse(np.flatnonzero(~np.isfinite(y)), "the label is NaN or infinite")
+    refuse(rows_of(~np.isfinite(X.data)), "a value is NaN or infinite")
+    refuse(rows_of(X.indices > MAX_INDEX), _TOO_WIDE)
+    if first_index is None:
+        first_index = 0 if (X.indices == 0).any() else 1
+    refuse(rows_of(X.indices < first_index), "index 0 occurs, but indices were said to start at 1")
+
+    shape = (len(y), X.shape[1] - first_index)
+    X = sparse.csr_matrix((X.data, X.indices - first_index, X.indptr), shape=shape)
+    if (y == np.round(y)).all() and np.abs(y).max() <= 2**53:
+        y = y.astype(np.int64)
+    return Dataset(X, y if labelled else None, first_index=first_index, files=(path,))
+
+
+def _diagnose(line: str, labelled: bool) -> str:
+    """Say what is wrong with a line that the parser refused."""
+    content = line.partition("#")[0].strip(" \t")
+    fields = re.split("[ \t]+", content)
+    if ":" not in content and re.search(r"[,;]|(\s.*){2}", content):
+        return (
+            f"expected 'label index:value ...', found {content[:40]!r}; "
+            "CSV and other tables are not supported"
+        )
+    if labelled and not _is_number(label := fields.pop(0)):
+        return f"expected a number as the label, found {label[:40]!r}"
+    previous = -1
+    for field in fields:
+        index, _, value = field.partition(":")
+        if index == "qid":
+            continue
+        if not (index.isdecimal() and _is_number(value)):
+            return f"expected index:value, found {field[:40]!r}"
+        if float(index) > MAX_INDEX:
+            return _TOO_WIDE
+        if int(index) <= previous:
+            return f"feature indices must increase, but {index} follows {previous}"
+        previous = int(index)
+    return "expected 'label index:value ...'"
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text.encode())
+    except ValueError:
+        return False
+    return True
+
+
+def align(data: Dataset, n_features: int, first_index: int | None) -> Dataset:
+    """Give rows of LIBSVM text the columns of a model, whose `first_index` may be unknown.
+
+    The format states neither its width nor its first index, so the training data settles both.
+    """
+    assert data.first_index is not None
+    name, X = data.files[0], data.X
+    if first_index is None:
+        first_index = data.first_index
+    columns = X.indices + (data.first_index - first_index)
+    known = (columns >= 0) & (columns < n_features)
+    n_rows, n_known = X.shape[0], int(known.sum())
+    n_unknown = X.nnz - n_known
+    expected = f"{n_features} features, numbered {first_index} to {n_features - 1 + first_index}"
+    if n_unknown:
+        example = columns[~known].max() + first_index
+        # New documents bring a few new words, but a table never gains a column.
+        if n_known > 0.2 * n_rows * n_features or n_unknown > 0.25 * X.nnz:
+            raise ValueError(
+                f"{name} has the wrong width: it uses feature {example}, "
+                f"but the model has {expected}"
+            )
+        warnings.warn(
+            f"{name}: ignored {n_unknown:,} of {X.nnz:,} values, of features that training "
+            f"never saw (such as {example})",
+            stacklevel=2,
+        )
+    elif n_rows >= 10 and X.nnz == n_rows * X.shape[1] and X.shape[1] < n_features:
+        warnings.warn(
+            f"{name} looks like a table of {X.shape[1]} features, but the model has {expected}; "
+            "the others count as 0",
+            stacklevel=2,
+        )
+    starts = np.concatenate([[0], np.cumsum(known)])[X.indptr]
+    X = sparse.csr_matrix((X.data[known], columns[known], starts), shape=(n_rows, n_features))
+    return replace(data, X=X, first_index=first_index)
