@@ -1,0 +1,45 @@
+"""The ``leansvm`` command.
+
+Modules here import NumPy, scikit-learn and Numba inside functions, so that ``--help`` is quick.
+"""
+
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import typer
+
+from leansvm.cli.inspect import inspect
+from leansvm.cli.options import with_option_sets
+from leansvm.cli.output import note, one_line_warnings
+from leansvm.cli.predict import predict
+from leansvm.cli.train import train
+
+app = typer.Typer(
+    help="Exact support vector machines, several times faster.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (train, predict, inspect):
+    app.command()(with_option_sets(command))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command line, and turn faults of the input into one line each."""
+    try:
+        with one_line_warnings():
+            app(arguments, prog_name="leansvm")
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError as error:
+        _fail(f"not enough memory. {error}")
+    except ValueError as error:
+        _fail(str(error))
+
+
+def _fail(message: str) -> NoReturn:
+    note(f"error: {message}")
+    sys.exit(1)

@@ -1,0 +1,103 @@
+"""Building the pipeline that the options ask for, and describing a fitted one."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+import leansvm
+from leansvm.cli.labels import plain_labels
+from leansvm.cli.options import ModelOptions
+from leansvm.cli.output import listing
+from leansvm.estimators.scaling import AutoScaler
+
+
+def check_pca(options: ModelOptions, n_rows: int, n_features: int) -> None:
+    """Refuse more components than the data has."""
+    limit = min(n_rows - 1, n_features)
+    if options.pca is not None and options.pca > limit:
+        raise ValueError(
+            f"--pca can be at most {limit} for {n_rows:,} rows of {n_features:,} features"
+        )
+
+
+def fit_model(options: ModelOptions, X: Any, y: np.ndarray) -> Pipeline:
+    """Fit scaling, PCA if asked for, and the classifier."""
+    steps: list[tuple[str, Any]] = [("scale", AutoScaler(options.scale.value))]
+    if options.pca is not None:
+        from sklearn.decomposition import PCA
+
+        # A fold of a tiny set may have fewer components than the whole.
+        n_components = min(options.pca, X.shape[0] - 1)
+        # The covariance is exact and quick while it is small, for sparse rows too.
+        solver = "covariance_eigh" if X.shape[1] <= 1000 else "auto"
+        steps.append(("pca", PCA(n_components, svd_solver=solver, random_state=0)))
+    classifier = leansvm.SVC(
+        kernel=options.kernel.value,
+        C=options.cost,
+        gamma=options.parsed_gamma(),
+        degree=options.degree,
+        coef0=options.coef0,
+        verbose=sys.stderr.isatty(),
+    )
+    model = Pipeline([*steps, ("svc", classifier)]).fit(X, y)
+    classifier.set_params(verbose=False)
+    return model
+
+
+def _steps(model: Any) -> list[Any]:
+    if not isinstance(model, Pipeline):
+        return [] if model in (None, "passthrough") else [model]
+    return [inner for _, step in model.steps for inner in _steps(step)]
+
+
+def describe(model: Any) -> dict[str, Any]:
+    """The facts about a fitted classifier, alone or at the end of a pipeline."""
+    steps = _steps(model)
+    *preparation, classifier = steps
+    if not hasattr(classifier, "classes_"):
+        raise ValueError("the model only transforms rows: it does not end in a classifier")
+    scalings = [
+        getattr(step, "method_", type(step).__name__)
+        for step in preparation
+        if hasattr(step, "scale_")
+    ]
+    sizes = [int(step.n_components_) for step in preparation if hasattr(step, "n_components_")]
+    return {
+        "n_rows": int(classifier.shape_fit_[0]),
+        "n_features": int(steps[0].n_features_in_),
+        "classes": plain_labels(classifier.classes_),
+        "scale": ", ".join(scalings) or "none",
+        "pca": sizes[-1] if sizes else None,
+        "kernel": classifier.kernel,
+        "C": float(classifier.C),
+        "gamma": float(classifier.gamma_),
+        "degree": int(classifier.degree),
+        "coef0": float(classifier.coef0),
+        "n_support": len(classifier.support_),
+        "n_support_per_class": classifier.n_support_.tolist(),
+        "gap": float(classifier.optimality_gap_),
+    }
+
+
+_KERNEL_SETTINGS = {
+    "rbf": ["gamma"],
+    "poly": ["gamma", "degree", "coef0"],
+    "sigmoid": ["gamma", "coef0"],
+}
+
+
+def summarise(facts: dict[str, Any]) -> dict[str, str]:
+    """The result of `describe` as lines for people."""
+    names = ["C", *_KERNEL_SETTINGS.get(facts["kernel"], [])]
+    components = f", reduced to {facts['pca']:,} by PCA" if facts["pca"] else ""
+    return {
+        "Rows": f"{facts['n_rows']:,}",
+        "Features": f"{facts['n_features']:,}{components}",
+        "Classes": listing(facts["classes"]),
+        "Scaling": facts["scale"],
+        "Kernel": ", ".join([facts["kernel"], *(f"{name}={facts[name]:.4g}" for name in names)]),
+        "Support vectors": f"{facts['n_support']:,}",
+        "Optimality gap": f"{facts['gap']:.2g}",
+    }
