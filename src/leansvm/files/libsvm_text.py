@@ -126,7 +126,7 @@ def align(data: Dataset, n_features: int, first_index: int | None) -> Dataset:
             f"never saw (such as {example})",
             stacklevel=2,
         )
-    elif n_rows >= 10 and X.nnz == n_rows * X.shape[1] and X.shape[1] < n_features:
+    elif n_rows >= 10 and X.nnz > 0.9 * n_rows * X.shape[1] and X.shape[1] < n_features:
         warnings.warn(
             f"{name} looks like a table of {X.shape[1]} features, but the model has {expected}; "
             "the others count as 0",
