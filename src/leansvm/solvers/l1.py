@@ -1,0 +1,309 @@
+"""The L1 programme: a linear SVM with an L1 penalty and a free intercept, solved exactly.
+
+    minimise over w, b    sum_i c_i max(0, 1 - y_i (w.x_i + b)) + alpha ||w||_1
+
+The rows x_i have signs y_i and positive shares c_i that sum to one. The dual is
+
+    maximise  sum_i u_i   subject to   0 <= u_i <= c_i,   sum_i u_i y_i = 0,
+                                       |sum_i u_i y_i x_ij| <= alpha  for each feature j.
+
+A row outside the margin has u_i = 0, a row inside it has u_i = c_i, and a feature whose constraint
+is slack has w_j = 0. So only the rows near the margin and the features near their limit are solved
+for, and the others join them when they turn out to be on the wrong side. The rows inside the margin
+are merged into one centroid a class, which keeps u = 0 feasible however wrong the guess is.
+
+Without a start, the guess comes from an interior-point method on ever larger samples of the rows.
+"""
+
+import math
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from leansvm.solvers.l1_inner import ROUNDING, TOLERANCE, Dual, Floats, interior_point, simplex
+
+Matrix: TypeAlias = Floats | sparse.csr_array | sparse.csr_matrix
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+_SMALLEST_SAMPLE = 400
+_SAMPLE_GROWTH = 4
+_BATCH = 32
+_MARGIN_WIDTH = 1e-6
+# Below this share of nonzero entries, sparse pivots cost less than dense Newton steps.
+_SPARSE = 0.1
+
+
+class L1Solution(NamedTuple):
+    """A solution of the L1 programme, which can also start another solve."""
+
+    coef: Floats
+    """w, exactly zero for the features that are not used."""
+    intercept: float
+    support: Indices
+    """The rows with u > 0, in ascending order."""
+    dual: Floats
+    """u / c for the support rows: in (0, 1], and exactly 1 inside the margin."""
+    objective: float
+    iterations: int
+    """The number of simplex pivots."""
+
+
+class _Problem(NamedTuple):
+    X: Matrix
+    signs: Floats
+    shares: Floats
+    alpha: float
+
+
+class _Point(NamedTuple):
+    coef: Floats
+    intercept: float
+    dual: Floats
+    """u / c for every row."""
+    slack: Floats
+    """1 - y (w.x + b) for every row."""
+
+
+class _Effort(NamedTuple):
+    gap: float
+    """The relative gap of the interior-point method, or 0 for the simplex method."""
+    spare: float
+    """The share of rows, of features and of the objective that may be left on the wrong side."""
+
+
+_ROUGH = _Effort(gap=1e-2, spare=0.3)
+_CLOSE = _Effort(gap=1e-6, spare=0.01)
+_EXACT = _Effort(gap=0.0, spare=0.0)
+
+
+def solve(
+    X: Matrix, signs: Floats, weights: Floats, alpha: float, start: L1Solution | None = None
+) -> L1Solution:
+    """Minimise the weighted mean hinge loss plus `alpha` times the L1 norm of the coefficients.
+
+    Parameters
+    ----------
+    X : float64 array or CSR matrix of shape (rows, features)
+    signs : array of -1 and +1, one a row
+    weights : array of positive numbers, one a row
+    alpha : float, zero or more
+    start : L1Solution, optional
+        An earlier solution. It saves time if rows were appended or `alpha` has changed since, and
+        the result is optimal whatever it came from.
+
+    Raises
+    ------
+    RuntimeError
+        If HiGHS ends without an optimum.
+
+    Examples
+    --------
+    >>> X = np.array([[0.0, 1.0], [2.0, 1.5]])
+    >>> solution = solve(X, np.array([-1.0, 1.0]), np.ones(2), alpha=0.1)
+    >>> solution.coef, solution.intercept
+    (array([1., 0.]), -1.0)
+    """
+    if not sparse.issparse(X):
+        X = np.ascontiguousarray(X)  # Each sparse product would copy any other layout.
+    problem = _Problem(X, signs, weights / weights.sum(), alpha)
+    point = _estimate(problem, _CLOSE) if start is None else _resume(problem, start)
+    (coef, intercept, dual, slack), pivots = _improve(problem, point, _EXACT)
+    support = np.flatnonzero(dual)
+    objective = problem.shares @ np.maximum(slack, 0) + alpha * np.abs(coef).sum()
+    return L1Solution(coef, intercept, support, dual[support], float(objective), pivots)
+
+
+def _estimate(problem: _Problem, effort: _Effort) -> _Point:
+    """Solve approximately, from the solution of a sample of the rows."""
+    X, signs, shares, alpha = problem
+    count = len(signs)
+    if count <= _SMALLEST_SAMPLE:
+        point = _point(problem, np.zeros(X.shape[1]), 0.0, np.full(count, 0.5))
+    else:
+        rows = np.random.default_rng(0).choice(count, count // _SAMPLE_GROWTH, replace=False)
+        rows.sort()
+        sample = _Problem(X[rows], signs[rows], shares[rows] / shares[rows].sum(), alpha)
+        rough = _estimate(sample, _ROUGH)
+        point = _point(problem, rough.coef, rough.intercept, _spread(rough.dual, rows, count))
+    return _improve(problem, point, effort)[0]
+
+
+def _resume(problem: _Problem, start: L1Solution) -> _Point:
+    """Turn an earlier solution into a point that is few pivots from the optimum."""
+    count, width = problem.X.shape
+    if len(start.coef) != width or np.any(start.support >= count):
+        return _estimate(problem, _CLOSE)
+    point = _point(problem, start.coef, start.intercept, _spread(start.dual, start.support, count))
+    stale = np.count_nonzero(_stale(point))
+    if stale > _BATCH + _SAMPLE_GROWTH * len(start.support):
+        return _estimate(problem, _CLOSE)
+    # A used feature's pressure was equal to alpha, so their difference tells how far alpha moved.
+    pressure = _pressure(problem, point)[point.coef != 0]
+    drift = np.sum(np.abs(pressure - problem.alpha) / (pressure + problem.alpha + ROUNDING))
+    return point if stale + drift <= _BATCH else _improve(problem, point, _CLOSE)[0]
+
+
+def _improve(problem: _Problem, point: _Point, effort: _Effort) -> tuple[_Point, int]:
+    """Solve for the rows and features in doubt at `point`, and add those that prove wrong."""
+    shares, alpha = problem.shares, problem.alpha
+    origin, distance = point, np.abs(point.slack)
+    features = point.coef != 0
+    used = int(features.sum())
+    # Every interior-point round costs as much as the first, so it pays to start generously.
+    features = _grow(
+        features, -_pressure(problem, point), _BATCH + used * (1.2 if effort.gap else 0.5)
+    )
+    rows = (point.dual > 0) & (point.dual < 1)
+    if effort.gap:
+        # About this many rows change sides between a sample's solution and that of all rows.
+        band = 2.5 * np.sqrt((features.sum() + 1) * np.count_nonzero(point.slack > 0))
+    else:
+        band = 2 * used
+        rows |= _stale(point)
+    rows |= _grow(np.zeros_like(rows), distance, _BATCH + band)
+    inside = np.where(distance > _MARGIN_WIDTH, point.slack > 0, point.dual > 0)
+    # A centroid lets one row's gain cancel the others' losses, a risk worth taking only for many.
+    if np.sum(inside & ~rows) < rows.sum():
+        rows |= inside
+
+    objective = float(shares @ point.dual) or 1.0
+    pivots = 0
+    while True:
+        point, count = _solve_part(
+            problem, point, rows, inside & ~rows, features, objective, effort.gap
+        )
+        pivots += count
+        safety = np.where(inside, point.slack, -point.slack)
+        pressure = _pressure(problem, point)
+        wrong = np.flatnonzero(~rows & (safety < -TOLERANCE))
+        wrong_rows, missed_loss = len(wrong), -(shares[wrong] @ safety[wrong])
+        wrong_features = int(np.sum(~features & (pressure > alpha * (1 + TOLERANCE))))
+        guess = objective
+        objective = max(float(shares @ point.dual), alpha * np.abs(point.coef).sum()) or guess
+        # HiGHS's tolerances are absolute, so its answer counts only if the scale was about right.
+        well_scaled = effort.gap or 0.01 < objective / guess < 100
+        row_count, feature_count = int(rows.sum()), int(features.sum())
+        if (
+            well_scaled
+            and wrong_rows <= effort.spare * row_count
+            and missed_loss <= effort.spare * objective
+            and wrong_features <= effort.spare * feature_count
+        ):
+            return point, pivots
+
+        # Twice as many as are wrong, since the nearly wrong tend to follow in the next round.
+        features = _grow(features, -pressure, min(2 * wrong_features, feature_count))
+        if wrong_rows <= row_count:
+            rows = _grow(rows, safety, 2 * wrong_rows)
+        else:
+            # So few rows did not hold the solution in place, and the origin is the better guide.
+            rows = _grow(_grow(rows, safety, row_count / 4), distance, row_count)
+            point = origin
+
+
+def _solve_part(
+    problem: _Problem,
+    point: _Point,
+    rows: Mask,
+    inside: Mask,
+    features: Mask,
+    objective: float,
+    gap: float,
+) -> tuple[_Point, int]:
+    """Solve for `rows`, the centroids of `inside` and `features`, scaled for about `objective`."""
+    X, signs, shares, alpha = problem
+    singles = np.flatnonzero(rows)
+    groups = [np.flatnonzero(inside & (signs == sign)) for sign in (-1, 1)]
+    members = np.concatenate([singles, *groups])
+    sizes = np.append(np.ones_like(singles), [len(group) for group in groups])
+    sizes = sizes[sizes > 0]
+    starts = np.append(0, sizes.cumsum())
+    caps = np.add.reduceat(shares[members], starts[:-1])
+    averages = sparse.csr_array(
+        (shares[members] / caps.repeat(sizes), members, starts), shape=(len(sizes), len(signs))
+    )
+    block = sparse.csc_array((averages @ X)[:, features])
+    A, shifts, scales = _constraints(block, signs[members[starts[:-1]]])
+
+    # Equal columns, which discrete features give in plenty, make the simplex method stall.
+    fingerprints = np.random.default_rng(0).random(A.shape[0]) @ A
+    _, distinct, columns = np.unique(fingerprints, return_index=True, return_inverse=True)
+    A, columns = A[:, distinct], columns.repeat(sizes)
+
+    unit = objective / len(distinct)
+    caps = np.bincount(columns, shares[members]) / unit
+    u = np.bincount(columns, (shares[members] * point.dual[members])) / unit
+    z = np.append(point.coef[features] * scales, point.intercept + point.coef[features] @ shifts)
+    # Bounds far beyond the solution only cost precision. One that binds fails the check on scale.
+    ceiling = 1000.0 * len(distinct)
+    limits = np.append(np.minimum(alpha / scales / unit, ceiling), 0.0)
+    dual = Dual(A, np.minimum(caps, ceiling), limits)
+    if gap and A.nnz > _SPARSE * math.prod(A.shape):
+        (u, z), pivots = interior_point(dual, z, gap), 0
+    else:
+        u, z, pivots = simplex(dual, u, z)
+
+    coef = z[:-1] / scales
+    return _point(
+        problem,
+        _spread(coef, features, X.shape[1]),
+        float(z[-1] - coef @ shifts),
+        _spread((u / caps)[columns], members, len(signs)),
+    ), pivots
+
+
+def _constraints(block: sparse.csc_array, signs: Floats) -> tuple[sparse.csr_array, Floats, Floats]:
+    """Return the dual's matrix for the features (x - shifts) / scales, the shifts and scales."""
+    count, width = block.shape
+    # The intercept is a last feature of ones.
+    values = np.append(block.data, np.ones(count))
+    indices = np.append(block.indices, np.arange(count))
+    starts = np.append(block.indptr, len(values))
+    lengths = np.diff(starts)
+    lowest, highest = (
+        extreme.reduceat(values, starts[:-1]) for extreme in (np.minimum, np.maximum)
+    )
+    # A feature far from zero is nearly the intercept. It has no zeros, so a shift fills nothing in.
+    shifts = np.where(lengths == count, np.clip(0.0, lowest, highest), 0.0)
+    shifts[-1] = 0.0
+    scales = np.maximum(highest - shifts, shifts - lowest)
+    constant = (lengths == 0) | (scales <= ROUNDING * np.abs(shifts))
+    scales[constant] = 1 + np.abs(shifts[constant])
+    values = (values - shifts.repeat(lengths)) / scales.repeat(lengths) * signs[indices]
+    A = sparse.csr_array((values, indices, starts), shape=(width + 1, count))
+    return A, shifts[:-1], scales[:-1]
+
+
+def _point(problem: _Problem, coef: Floats, intercept: float, dual: Floats) -> _Point:
+    return _Point(coef, intercept, dual, 1 - problem.signs * (problem.X @ coef + intercept))
+
+
+def _pressure(problem: _Problem, point: _Point) -> Floats:
+    """Return |sum_i u_i y_i x_ij| for each feature j."""
+    rows = np.flatnonzero(point.dual)
+    factors = point.dual[rows] * problem.shares[rows] * problem.signs[rows]
+    return np.abs(factors @ problem.X[rows])
+
+
+def _stale(point: _Point) -> Mask:
+    """Mark the rows whose dual value contradicts their side of the margin."""
+    return (np.abs(point.slack) > _MARGIN_WIDTH) & (point.dual != (point.slack > 0))
+
+
+def _grow(chosen: Mask, order: Floats, count: float) -> Mask:
+    """Return `chosen` with the `count` other entries that are lowest in `order`."""
+    if count >= len(chosen) - chosen.sum():
+        return np.ones_like(chosen)
+    grown, count = chosen.copy(), math.ceil(count)
+    if count:
+        grown[np.argpartition(np.where(chosen, np.inf, order), count - 1)[:count]] = True
+    return grown
+
+
+def _spread(values: Floats, places: Indices | Mask, length: int) -> Floats:
+    spread = np.zeros(length)
+    spread[places] = values
+    return spread
