@@ -1,0 +1,30 @@
+"""The progress bar of `verbose=True`."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def gap_bar(problems: int, tol: float, shown: bool) -> Iterator[Callable[[int, float], None]]:
+    """Yield a function that takes a problem's number and its current gap.
+
+    Gaps shrink geometrically, so the bar follows their logarithm, from 2 down to `tol`.
+    """
+    if not shown:
+        yield lambda problem, gap: None
+        return
+
+    from rich import console, progress
+
+    columns = *progress.Progress.get_default_columns()[:3], progress.TimeElapsedColumn()
+    with progress.Progress(*columns, console=console.Console(stderr=True)) as bar:
+        task, done = bar.add_task("Training", total=problems), [0.0] * problems
+
+        def report(problem: int, gap: float) -> None:
+            share = 1.0 if gap <= tol else math.log(2 / gap) / math.log(2 / min(tol, 1))
+            gain = max(0.0, share - done[problem])
+            done[problem] += gain
+            bar.advance(task, gain)
+
+        yield report

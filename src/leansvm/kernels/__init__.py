@@ -1,0 +1,1 @@
+"""Kernel values, dense and sparse, computed in tiles and never stored whole."""

@@ -1,0 +1,210 @@
+"""Kernel settings, and the kernel matrix of the training rows as the solvers see it."""
+
+import math
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from leansvm.kernels.jit import compiled
+from leansvm.kernels.rows import Columns, Frame, Matrix, Rows, interleave
+from leansvm.kernels.simd import PADDING, aligned
+from leansvm.kernels.threads import Team
+from leansvm.kernels.tiles import POWER, RBF, TANH, Activation, Weights, sweep
+
+#: An empty array stands for its precision, because compiled functions dispatch quickly on it.
+SINGLE, DOUBLE = np.empty(0, np.float32), np.empty(0, np.float64)
+
+_NO_INDICES = np.empty(0, np.int64)
+_NO_SUMS = np.empty((0, 0))
+# In multiplications: enough to pay for a thread, and little enough for a prompt Ctrl-C.
+_LEAST_TASK, _MOST_TASK = 2e7, 1e9
+
+
+class Kernel(NamedTuple):
+    """A kernel's name and parameters, with the meanings that scikit-learn gives them."""
+
+    name: str
+    gamma: float = 1.0
+    coef0: float = 0.0
+    degree: int = 3
+
+    def activation(self) -> Activation:
+        if self.name == "linear":
+            return Activation(POWER, 0.0, 1)
+        kind = {"rbf": RBF, "poly": POWER, "sigmoid": TANH}[self.name]
+        return Activation(kind, float(self.coef0), int(self.degree))
+
+    def frame(self, X: Matrix) -> Frame:
+        factor = {"linear": 1.0, "rbf": 2 * self.gamma / math.log(2)}.get(self.name, self.gamma)
+        return Frame.suiting(X, math.sqrt(factor), movable=self.name == "rbf")
+
+
+class Gram(Protocol):
+    """A kernel matrix K, which is never formed whole. `like` gives the precision to work in."""
+
+    #: What one value costs, in multiplications.
+    cost: float
+
+    def block(self, which: np.ndarray, like: np.ndarray, team: Team) -> np.ndarray:
+        """`K[which][:, which]`, with each line padded to whole vectors."""
+
+    def apply(
+        self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, like: np.ndarray, team: Team
+    ) -> np.ndarray:
+        """`K[which][:, columns] @ by`, in float64."""
+
+    def rounding(self, which: np.ndarray, like: np.ndarray) -> np.ndarray:
+        """For each row, the likely rounding error of one of its values."""
+
+    def lengths(self, which: np.ndarray) -> np.ndarray | float:
+        """sqrt(K[i, i]) for each row, or infinity if K may not be positive semidefinite."""
+
+
+class ComputedGram:
+    """The kernel matrix of rows with features."""
+
+    def __init__(self, kernel: Kernel, X: Matrix) -> None:
+        self._activation = kernel.activation()
+        self._rows = kernel.frame(X).store(X)
+        self._largest = float(self._rows.half_norms.max())
+        self.cost = value_cost(self._rows)
+        # The solver multiplies kernel values by each other, so their squares have to be finite.
+        if not max(self._largest, self.rounding(self._rows.half_norms.argmax(), DOUBLE)) < 1e130:
+            raise ValueError(
+                f"The {kernel.name} kernel overflows on these rows. Scale the features, "
+                "or lower gamma or the degree."
+            )
+
+    def block(self, which: np.ndarray, like: np.ndarray, team: Team) -> np.ndarray:
+        block = _padded_square(len(which), like)
+        flat, stride = block.reshape(-1), block.shape[1]
+        columns = interleave(self._rows, which, like)
+        unused = single_weights(DOUBLE)
+
+        def fill(part: slice) -> None:
+            target = flat[part.start :]
+            sweep(
+                self._activation, self._rows, which[part], columns, unused, _NO_SUMS, target, stride
+            )
+
+        team.map(fill, _parts(len(which), len(which) * self.cost, team))
+        return block
+
+    def apply(
+        self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, like: np.ndarray, team: Team
+    ) -> np.ndarray:
+        taken = interleave(self._rows, columns, like)
+        return apply(self._activation, self._rows, which, taken, single_weights(by), 1, team)[:, 0]
+
+    def rounding(self, which: np.ndarray, like: np.ndarray) -> np.ndarray:
+        return rounding(self._activation, self._rows, which, self._largest, like)
+
+    def lengths(self, which: np.ndarray) -> np.ndarray | float:
+        kind, offset, degree = self._activation
+        if kind == POWER and offset >= 0:
+            return (2 * self._rows.half_norms[which] + offset) ** (degree / 2)
+        return 1.0 if kind == RBF else np.inf
+
+
+class GivenGram:
+    """A kernel matrix that the user has computed."""
+
+    cost = 100.0
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        self._matrix = np.ascontiguousarray(matrix).view()
+        self._matrix.flags.writeable = False
+        self._largest = max(matrix.max(), -matrix.min())
+
+    def block(self, which: np.ndarray, like: np.ndarray, team: Team) -> np.ndarray:
+        block = _padded_square(len(which), like)
+        _gather(self._matrix, which, block)
+        return block
+
+    def apply(
+        self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, like: np.ndarray, team: Team
+    ) -> np.ndarray:
+        parts = _parts(len(which), len(columns) * self.cost, team)
+        sums = team.map(lambda part: _combine(self._matrix, which[part], columns, by), parts)
+        return np.concatenate([DOUBLE, *sums])
+
+    def rounding(self, which: np.ndarray, like: np.ndarray) -> np.ndarray:
+        return np.full(len(which), np.finfo(like.dtype).eps / 2 * self._largest)
+
+    def lengths(self, which: np.ndarray) -> np.ndarray | float:
+        return np.inf
+
+
+def apply(
+    activation: Activation,
+    rows: Rows,
+    which: np.ndarray,
+    columns: Columns,
+    weights: Weights,
+    outputs: int,
+    team: Team,
+) -> np.ndarray:
+    """`K(rows[which], columns) @ weights`, in the precision of the columns."""
+    sums = np.empty((len(which), outputs))
+    unused = columns.values[:0]
+    team.map(
+        lambda part: sweep(activation, rows, which[part], columns, weights, sums[part], unused, 0),
+        _parts(len(which), len(columns.half_norms) * value_cost(rows), team),
+    )
+    return sums
+
+
+def single_weights(values: np.ndarray) -> Weights:
+    return Weights(values, _NO_INDICES, _NO_INDICES)
+
+
+def value_cost(rows: Rows) -> float:
+    entries = len(rows.values) / max(1, len(rows.half_norms))
+    return 10 + entries * (1 if rows.dense else 2.5)
+
+
+def rounding(
+    activation: Activation, rows: Rows, which: np.ndarray, largest: float, like: np.ndarray
+) -> np.ndarray:
+    """The likely error of a value of these rows and a column with a half norm up to `largest`."""
+    unit = float(np.finfo(like.dtype).eps) / 2
+    half_norms = rows.half_norms[which]
+    if activation.kind == RBF:
+        # Only columns near the row matter, and they share its norm. Differences do not cancel.
+        return unit * (1 + (np.sqrt(half_norms) if rows.dense and like is DOUBLE else half_norms))
+    with np.errstate(over="ignore", invalid="ignore"):
+        argument = 2 * np.sqrt(half_norms * largest) + abs(activation.offset)
+        if activation.kind == TANH:
+            return unit * (1 + argument)
+        return unit * activation.degree * argument**activation.degree
+
+
+def _parts(count: int, cost_of_row: float, team: Team) -> list[slice]:
+    work = min(max(count * cost_of_row / (4 * team.size), _LEAST_TASK), _MOST_TASK)
+    size = PADDING * math.ceil(work / max(1, cost_of_row) / PADDING)
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
+def _padded_square(count: int, like: np.ndarray) -> np.ndarray:
+    # An odd number of vectors to a line keeps the lines from sharing cache sets.
+    stride = PADDING * (math.ceil(count / PADDING) | 1)
+    # NumPy, unlike Numba, asks for huge pages, which a large block fills several times faster.
+    return aligned.py_func(count * stride, like).reshape(count, stride)
+
+
+@compiled
+def _gather(matrix: np.ndarray, which: np.ndarray, block: np.ndarray) -> None:
+    for i, row in enumerate(which):
+        for j in range(block.shape[1]):
+            block[i, j] = matrix[row, which[j]] if j < len(which) else 0
+
+
+@compiled
+def _combine(
+    matrix: np.ndarray, which: np.ndarray, columns: np.ndarray, by: np.ndarray
+) -> np.ndarray:
+    sums = np.zeros(len(which))
+    for i, row in enumerate(which):
+        for j, column in enumerate(columns):
+            sums[i] += matrix[row, column] * by[j]
+    return sums

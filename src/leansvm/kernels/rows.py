@@ -1,0 +1,150 @@
+"""Rows in the form that the compiled loops read: moved, scaled, and sparse where that pays."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from leansvm.kernels.jit import compiled
+from leansvm.kernels.simd import element
+
+#: A dense array or a CSR matrix, of float64.
+Matrix = Any
+
+# A stored entry costs about as much as three dense ones, and a sparse row has a fixed cost too.
+_DENSITY = 1 / 3
+_ROW_COST = 4
+_SAMPLE = 128
+GROUP = 3
+
+
+class Rows(NamedTuple):
+    """Row i is `values[starts[i]:starts[i + 1]]`. Dense rows leave `features` empty."""
+
+    values: np.ndarray
+    features: np.ndarray
+    starts: np.ndarray
+    half_norms: np.ndarray
+    width: int
+    dense: bool
+
+
+class Columns(NamedTuple):
+    """Rows in groups of three, so that one load of the other operand serves three products.
+
+    Group g uses `features[starts[g]:starts[g + 1]]`, and has three `values` for each of them.
+    """
+
+    values: np.ndarray
+    features: np.ndarray
+    starts: np.ndarray
+    half_norms: np.ndarray
+
+
+class Frame(NamedTuple):
+    """Rows are stored as `(x - origin) * scale`. An empty origin is zero."""
+
+    origin: np.ndarray
+    scale: float
+    dense: bool
+
+    @classmethod
+    def suiting(cls, X: Matrix, scale: float, movable: bool) -> "Frame":
+        """Choose the frame for these rows. Only kernels of distances are `movable`."""
+        count, width = X.shape
+        origin = np.empty(0)
+        if sparse.issparse(X) and X.nnz < _DENSITY * count * width:
+            return cls(origin, scale, dense=False)
+        sample = as_dense(X[:: max(1, count // _SAMPLE)])
+        if movable and count:
+            # The median keeps rounding small. A common lowest value, such as the background of an
+            # image or the "no" of an indicator, does too, and turns those entries into zeros.
+            ordered = np.sort(sample, axis=0)
+            lowest, quartile, median = ordered[[0, len(sample) // 4, len(sample) // 2]]
+            origin = np.where(lowest == quartile, lowest, median)
+            sample = sample - origin
+        stored = np.count_nonzero(sample) + _ROW_COST * len(sample)
+        # Only dense rows can take differences, which far-flung rows need.
+        far = movable and np.abs(sample).max(initial=0) * scale > 1e3
+        return cls(origin, scale, dense=bool(far or stored > _DENSITY * sample.size))
+
+    def store(self, X: Matrix) -> Rows:
+        count, width = X.shape
+        if sparse.issparse(X) and not self.dense and not self.origin.any():
+            if not X.has_canonical_format:
+                X = X.copy()
+                X.sum_duplicates()
+            stored = X.data * self.scale, X.indices.astype(np.uint32), X.indptr.astype(np.int64)
+        else:
+            # Numba would compile once more for each layout and for writable arrays.
+            X = np.ascontiguousarray(as_dense(X)).view()
+            X.flags.writeable = False
+            origin = self.origin if len(self.origin) else np.zeros(width)
+            stored = _from_dense(X, origin, self.scale, self.dense)
+        return Rows(*stored, _half_norms(stored[0], stored[2]), width, self.dense)
+
+
+def as_dense(X: Matrix) -> np.ndarray:
+    return X.toarray() if sparse.issparse(X) else X
+
+
+@compiled
+def _from_dense(
+    X: np.ndarray, origin: np.ndarray, scale: float, dense: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    count, width = X.shape
+    # Room for every entry saves a counting pass; the pages that stay unused are never mapped.
+    values = np.empty(X.size + 1)
+    features = np.empty(0 if dense else X.size + 1, np.uint32)
+    starts = np.empty(count + 1, np.int64)
+    starts[0] = 0
+    end = np.uint64(0)
+    for i in range(count):
+        for k in range(width):
+            value = (X[i, k] - origin[k]) * scale
+            values[end] = value
+            if not dense:
+                features[end] = k
+            end += np.uint64(dense or value != 0)
+        starts[i + 1] = end
+    return values[:end], features[:end], starts
+
+
+@compiled
+def _half_norms(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    half_norms = np.empty(len(starts) - 1)
+    for i in range(len(half_norms)):
+        total = 0.0
+        for value in values[starts[i] : starts[i + 1]]:
+            total += value * value
+        half_norms[i] = total / 2
+    return half_norms
+
+
+@compiled
+def interleave(rows: Rows, which: np.ndarray, like: np.ndarray) -> Columns:
+    """Copy some rows as columns, in the precision of the array `like`."""
+    half_norms = np.empty(len(which), like.dtype)
+    entries = 0
+    for j, row in enumerate(which):
+        half_norms[j] = rows.half_norms[row]
+        entries += rows.starts[row + 1] - rows.starts[row]
+    starts = np.empty((len(which) + GROUP - 1) // GROUP + 1, np.int64)
+    entries = min(entries, (len(starts) - 1) * rows.width) + 1
+    features = np.empty(entries, np.uint32)
+    values = np.zeros(entries * GROUP, like.dtype)
+    places = np.zeros(rows.width, np.int64)  # One past where each feature was last put.
+    starts[0] = end = 0
+    for j, row in enumerate(which):
+        group, member = divmod(j, GROUP)
+        first = rows.starts[row]
+        for p in range(first, rows.starts[row + 1]):
+            feature = np.uint32(p - first) if rows.dense else element(rows.features, p)
+            new = places[feature] <= starts[group]
+            features[np.uint64(end)] = feature
+            end += new
+            place = end if new else places[feature]
+            places[feature] = place
+            values[np.uint64((place - 1) * GROUP + member)] = element(rows.values, p)
+        starts[group + 1] = end
+    return Columns(values, features[:end], starts, half_norms)

@@ -1,0 +1,198 @@
+"""The compiled loop behind every kernel value.
+
+One vector's worth of rows is transposed into a *panel*, a row to a lane. The other rows, the
+*columns*, stream past it, so each lane's arithmetic is the same whatever its neighbours are. A
+*tile* of values is used while it is still in the first-level cache. The precision is that of the
+columns.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from leansvm.kernels.jit import compiled
+from leansvm.kernels.rows import GROUP, Columns, Rows
+from leansvm.kernels.simd import (
+    accumulate,
+    add_square,
+    aligned,
+    element,
+    exp2,
+    lanes,
+    larger,
+    load,
+    smaller,
+    store,
+    zeros,
+)
+
+RBF, POWER, TANH = range(3)
+_TILE = 24
+# Smaller values would be lost in any sum, and would make denormal numbers, which are slow.
+_LOWEST_EXPONENT = -70.0
+
+
+class Activation(NamedTuple):
+    """What turns stored rows a, b into a kernel value.
+
+    RBF is 2^(-|a - b|^2 / 2), POWER is (a.b + offset)^degree, and TANH is tanh(a.b + offset).
+    """
+
+    kind: int
+    offset: float
+    degree: int
+
+
+class Weights(NamedTuple):
+    """A CSR matrix with a line for each column; or, with no `starts`, one weight for each."""
+
+    values: np.ndarray
+    outputs: np.ndarray
+    starts: np.ndarray
+
+
+@compiled
+def sweep(
+    activation: Activation,
+    rows: Rows,
+    which: np.ndarray,
+    columns: Columns,
+    weights: Weights,
+    sums: np.ndarray,
+    block: np.ndarray,
+    stride: int,
+) -> None:
+    """Evaluate the kernel K of `rows[which]` and `columns`, in one of two ways.
+
+    With a `stride`, set `block[j * stride + i] = K[i, j]`, in whole vectors. Without, set
+    `sums = K @ weights`.
+    """
+    like = columns.values
+    count, width = len(columns.half_norms), lanes(like)
+    tile = aligned(_TILE * width, like)
+    half_norms = aligned(width, like)
+    totals = aligned(sums.shape[1] * width, rows.values)
+    slots = np.zeros(rows.width, np.uint32)
+    panel = aligned(_panel_height(rows, which, width) * width, like)
+    # In float64 the distance is taken directly, since |a|^2 + |b|^2 - 2 a.b can cancel to noise.
+    differences = activation.kind == RBF and rows.dense and like.itemsize == 8
+
+    for first in range(0, len(which), width):
+        members = which[first : first + width]
+        _pack(rows, members, panel, slots, half_norms)
+        for k in range(len(totals)):
+            totals[k] = 0
+        for start in range(0, count, _TILE):
+            stop = min(start + _TILE, count)
+            _products(panel, slots, columns, start, stop, differences, tile)
+            total = zeros(like)
+            for j in range(start, stop):
+                value = load(tile, (j - start) * width)
+                if activation.kind == RBF:
+                    if differences:
+                        value = value * -0.5
+                    else:
+                        value = value - (load(half_norms, 0) + element(columns.half_norms, j))
+                    value = exp2(smaller(larger(value, _LOWEST_EXPONENT), 0.0))
+                elif activation.kind == POWER:
+                    base, value = value + activation.offset, zeros(like) + 1.0
+                    power = activation.degree
+                    while power:
+                        if power & 1:
+                            value = value * base
+                        base, power = base * base, power >> 1
+                else:
+                    value = (value + activation.offset) * (2 / math.log(2))
+                    value = exp2(smaller(larger(value, _LOWEST_EXPONENT), -_LOWEST_EXPONENT))
+                    value = (value - 1.0) / (value + 1.0)
+
+                if stride:
+                    store(block, j * stride + first, value)
+                elif len(weights.starts):
+                    for p in range(weights.starts[j], weights.starts[j + 1]):
+                        output = element(weights.outputs, p)
+                        accumulate(totals, output * width, value, element(weights.values, p))
+                else:
+                    total = total + value * element(weights.values, j)
+            if not stride:
+                accumulate(totals, 0, total, 1.0)
+
+        for lane, row in enumerate(members):
+            for output in range(sums.shape[1]):
+                sums[first + lane, output] = totals[output * width + lane]
+            if not rows.dense:
+                for p in range(rows.starts[row], rows.starts[row + 1]):
+                    slots[element(rows.features, p)] = 0
+
+
+@compiled
+def _panel_height(rows: Rows, which: np.ndarray, width: int) -> int:
+    longest = 0
+    for row in which:
+        longest = max(longest, rows.starts[row + 1] - rows.starts[row])
+    return min(rows.width, longest * width) + 1
+
+
+@compiled
+def _pack(
+    rows: Rows, members: np.ndarray, panel: np.ndarray, slots: np.ndarray, half_norms: np.ndarray
+) -> None:
+    """Transpose rows into the panel.
+
+    Sparse rows get a line only for the features that they use, and `slots` gives its offset. All
+    other features share the first line, which stays zero.
+    """
+    width = lanes(panel)
+    for k in range(rows.width if rows.dense else 1):
+        slots[k] = k * width
+        store(panel, k * width, zeros(panel))
+    store(half_norms, 0, zeros(panel))
+    used = 0
+    for lane, row in enumerate(members):
+        half_norms[lane] = rows.half_norms[row]
+        start = rows.starts[row]
+        if rows.dense:
+            for k in range(rows.width):
+                panel[np.uint64(k * width + lane)] = element(rows.values, start + k)
+        else:
+            for p in range(start, rows.starts[row + 1]):
+                feature = element(rows.features, p)
+                if not slots[feature]:
+                    used += width
+                    slots[feature] = used
+                    store(panel, used, zeros(panel))
+                panel[np.uint64(slots[feature] + lane)] = element(rows.values, p)
+
+
+@compiled
+def _products(
+    panel: np.ndarray,
+    slots: np.ndarray,
+    columns: Columns,
+    start: int,
+    stop: int,
+    differences: bool,
+    tile: np.ndarray,
+) -> None:
+    width, values = lanes(panel), columns.values
+    for j in range(start, stop, GROUP):
+        first = second = third = zeros(panel)
+        entries = range(
+            element(columns.starts, j // GROUP), element(columns.starts, j // GROUP + 1)
+        )
+        if differences:
+            for p in entries:
+                line = load(panel, slots[element(columns.features, p)])
+                first = add_square(first, line - element(values, GROUP * p))
+                second = add_square(second, line - element(values, GROUP * p + 1))
+                third = add_square(third, line - element(values, GROUP * p + 2))
+        else:
+            for p in entries:
+                line = load(panel, slots[element(columns.features, p)])
+                first = first + line * element(values, GROUP * p)
+                second = second + line * element(values, GROUP * p + 1)
+                third = third + line * element(values, GROUP * p + 2)
+        store(tile, (j - start) * width, first)
+        store(tile, (j - start + 1) * width, second)
+        store(tile, (j - start + 2) * width, third)

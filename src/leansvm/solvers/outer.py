@@ -1,0 +1,141 @@
+"""The outer loop: solve a few rows, score the others, admit those that are wrong, and repeat.
+
+The problem and its symbols are in `problem`. A part that is too large for a block in memory is
+solved by the same loop, so most rows are scored only when the model has changed a lot.
+"""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from leansvm.kernels.gram import DOUBLE, SINGLE, Gram
+from leansvm.kernels.threads import Team
+from leansvm.solvers.pivoting import Basis
+from leansvm.solvers.pool import Pool, WholePool, Work
+from leansvm.solvers.problem import Problem, Solution, Status, Survey
+from leansvm.solvers.smo import smo
+
+#: Up to this many rows, float64 and a solution to full precision cost next to nothing.
+TINY = 200
+_FULL_PRECISION = 1e-11
+_SMALLEST_BLOCK, _LARGEST_BLOCK = 1024, 8192
+# Entries of a block that one compiled call may read, so that Ctrl-C is never kept waiting.
+_CALL = 2e8
+# Aiming a little inside the tolerance leaves room for rounding.
+_AIM = 0.9
+P = dict(mult=1.5, few=0.05, polish=0.02, patience=20, top=2)
+
+
+class Data(Protocol):
+    """All that the loop asks of the full data."""
+
+    def __len__(self) -> int: ...
+
+    def survey(self, tol: float) -> Survey:
+        """Measure the optimality conditions over all rows."""
+
+    def candidates(self, size: int, state: Survey, tol: float) -> Pool:
+        """Hand over the rows that are most worth solving for."""
+
+    def absorb(self, part: Pool) -> None:
+        """Apply the changes in the candidates' coefficients to all residuals."""
+
+
+def solve(
+    gram: Gram,
+    problem: Problem,
+    tol: float,
+    team: Team,
+    max_steps: int | None = None,
+    report: Callable[[float], None] = lambda gap: None,
+) -> Solution:
+    """Solve until the gap over all rows, in float64, is at most `tol`, or until that is hopeless."""
+    count = len(problem.rows)
+    if not count:
+        return Solution(problem.start, 0.0, 0.0, 0.0, 0, 0, Status.OPTIMAL)
+    goal = min(tol, _FULL_PRECISION) if count <= TINY else tol
+    # Float32 comes first wherever its rounding is small beside the margin.
+    widths = problem.upper - problem.lower
+    noise = gram.rounding(problem.rows, SINGLE)
+    coarse = count > TINY and noise.mean() * widths.max() * count**0.5 < 0.1
+    limit = max(10**8, 10**4 * count) if max_steps is None else max_steps
+    work = Work(gram, team, SINGLE if coarse else DOUBLE, limit)
+    pool = WholePool(work, problem)
+
+    for _ in range(4):
+        precision = work.precision
+        floor = 30 * noise.mean() * widths.max() if precision is SINGLE else 0.0
+        improve(pool, work, max(_AIM * goal, floor), report)
+        size = np.sqrt(np.sum(pool.b**2)) + np.sqrt(np.sum(problem.start**2))
+        pool.verify(32 * size * gram.rounding(problem.rows, precision))
+        state = pool.survey(goal)
+        if state.gap <= goal or work.steps >= limit:
+            break
+
+    failure = Status.STEP_LIMIT if work.steps >= limit else Status.PRECISION_LIMIT
+    status = Status.OPTIMAL if state.gap <= tol else failure
+    squared_norm = float(np.sum(pool.b * (problem.targets - pool.r)))
+    return Solution(
+        pool.b, state.intercept, state.gap, squared_norm, work.steps, work.kernel_values, status
+    )
+
+
+def improve(
+    data: Data, work: Work, tol: float, report: Callable[[float], None] = lambda gap: None
+) -> bool:
+    """Close the gap to `tol`. Return False if the precision or the steps run out first."""
+    while (state := data.survey(tol)).gap > tol:
+        report(state.gap)
+        wanted = int(P["mult"] * state.free) + min(2 * state.violators, state.free)
+        block = min(
+            max(wanted, _SMALLEST_BLOCK),
+            _LARGEST_BLOCK * 4 // max(4, work.precision.itemsize * 3 // 4),
+        )
+        nested = len(data) // 4 > P["top"] * block
+        size = len(data) // 4 if nested else len(data) if len(data) <= 1.25 * block else block
+        part = data.candidates(size, state, tol)
+
+        # Accuracy is wasted on a part while many rows outside it still have to move.
+        settled = state.violators <= P["few"] * size and state.free + state.violators <= size
+        goal = _AIM * (tol if settled or size == len(data) else max(tol, state.gap / 10))
+        if nested:
+            going = improve(part, work, goal)
+        else:
+            spare = int(P["polish"] * work.gram.cost * len(data))
+            going = _solve_block(part, goal, _AIM * tol, spare)
+        data.absorb(part)
+        if not going:
+            return False
+    return True
+
+
+def _solve_block(part: Pool, goal: float, tol: float, spare: int) -> bool:
+    """Reach `goal`, and go on toward `tol` for the `spare` steps that are cheap beside a round."""
+    work = part.work
+    K = work.block(part.rows)
+    arrays = K, part.lower, part.upper, part.b, part.r
+    rounding = work.gram.rounding(part.rows, DOUBLE)
+    call = int(_CALL / (len(part) + 200))
+    begun, basis = work.steps, None
+    while (state := part.survey(goal)).gap > goal:
+        work.team.check()
+        # SMO may spend about what pivoting would cost, before pivoting takes over.
+        patience = P["patience"] * len(part) + state.free**2 - (work.steps - begun)
+        allowed = min(call, work.step_limit - work.steps)
+        if allowed <= 0 or (work.steps > begun and state.gap <= np.max(rounding * np.abs(part.b))):
+            return False
+        if patience > 0 and basis is None:
+            steps = smo(
+                *arrays, state.intercept, _AIM * goal, min(allowed, max(patience, len(part)))
+            )
+        elif work.precision is DOUBLE:
+            basis = basis or Basis(len(part))
+            steps = basis.improve(*arrays, _AIM * goal, min(allowed, 100 * len(part)))
+        else:
+            return False
+        work.steps += max(1, steps)
+    allowed = min(spare, call, work.step_limit - work.steps)
+    if state.gap > tol and allowed > 0:
+        work.steps += smo(*arrays, state.intercept, _AIM * tol, allowed)
+    return True

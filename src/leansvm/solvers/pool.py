@@ -1,0 +1,172 @@
+"""A problem's rows in memory, with their coefficients b and residuals r (see `problem`)."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from leansvm.kernels.gram import DOUBLE, Gram
+from leansvm.kernels.jit import compiled
+from leansvm.kernels.threads import Team
+from leansvm.solvers.problem import Problem, Survey, survey
+
+
+@dataclass
+class Work:
+    """What all parts of one solution share: their means, and the count of what they have used."""
+
+    gram: Gram
+    team: Team
+    precision: np.ndarray
+    step_limit: int
+    steps: int = 0
+    kernel_values: int = 0
+    draws: int = 0
+
+    def apply(self, which: np.ndarray, columns: np.ndarray, by: np.ndarray) -> np.ndarray:
+        """`K[which][:, columns] @ by`."""
+        used = by != 0
+        columns, by = columns[used], by[used]
+        if not len(which) * len(columns):
+            return np.zeros(len(which))
+        self.kernel_values += len(which) * len(columns)
+        return self.gram.apply(which, columns, by, self.precision, self.team)
+
+    def block(self, which: np.ndarray) -> np.ndarray:
+        self.kernel_values += len(which) ** 2
+        return self.gram.block(which, self.precision, self.team)
+
+
+@dataclass
+class Pool:
+    """Rows whose residuals are kept current. `places` are their positions in the parent pool."""
+
+    work: Work
+    rows: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    b: np.ndarray
+    r: np.ndarray
+    places: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def survey(self, tol: float) -> Survey:
+        return survey(self.lower, self.upper, self.b, self.r, tol)
+
+    def candidates(self, size: int, state: Survey, tol: float) -> "Pool":
+        """The `size` rows that are most worth solving for."""
+        if size >= len(self):
+            places = np.arange(len(self))
+        else:
+            self.work.draws += 1
+            worth = _worth(
+                self.lower, self.upper, self.b, self.r, state, size, tol, self.work.draws
+            )
+            places = np.sort(np.argpartition(worth, -size)[-size:])
+        arrays = self.rows, self.lower, self.upper, self.b, self.r
+        return Pool(self.work, *(array[places] for array in arrays), places)  # type: ignore[call-arg]
+
+    def absorb(self, part: "Pool") -> None:
+        """Take over a part's coefficients, and bring the other residuals up to date."""
+        change = part.b - self.b[part.places]
+        others = np.flatnonzero(self._affected(part, change))
+        self.r[others] -= self.work.apply(self.rows[others], part.rows, change)
+        self.b[part.places], self.r[part.places] = part.b, part.r
+
+    def _affected(self, part: "Pool", change: np.ndarray) -> np.ndarray:
+        affected = np.ones(len(self), bool)
+        affected[part.places] = False
+        return affected
+
+
+class WholePool(Pool):
+    """All of a problem's rows.
+
+    No parent needs its residuals, so one may be wrong by its `doubt`, as long as that is less than
+    the row's *slack*: the distance from where it would affect the gap.
+    """
+
+    def __init__(self, work: Work, problem: Problem) -> None:
+        rows, self.targets, lower, upper, start = problem
+        r = self.targets - work.apply(rows, rows, start)
+        super().__init__(work, rows, lower, upper, start.copy(), r)
+        self.doubt = np.zeros(len(rows))
+
+    def verify(self, doubt: np.ndarray) -> None:
+        """Add to the doubt, and recompute in float64 the residuals that it makes uncertain."""
+        self.work.precision = DOUBLE
+        self.doubt += doubt
+        while len(unsure := np.flatnonzero(self.doubt > self._slack(self))):
+            exact = self.targets[unsure] - self.work.apply(self.rows[unsure], self.rows, self.b)
+            # Rounding errors are estimates. Where one proves too low, all the others are raised.
+            excess = np.max(np.abs(exact - self.r[unsure]) / self.doubt[unsure])
+            self.r[unsure], self.doubt[unsure] = exact, 0
+            self.doubt *= max(1, 2 * excess)
+
+    def _affected(self, part: Pool, change: np.ndarray) -> np.ndarray:
+        affected = super()._affected(part, change)
+        if len(part) < len(self):
+            # By Cauchy and Schwarz, f(x) moves by at most |change of w| sqrt(K(x, x)).
+            distance = np.sqrt(abs(np.sum(change * (self.r[part.places] - part.r))))
+            if distance < 1:
+                doubt = self.doubt + distance * self.work.gram.lengths(self.rows)
+                safe = affected & (self.b == 0) & (self._slack(part) > 1.25 * doubt)
+                np.copyto(self.doubt, doubt, where=safe)
+                affected &= ~safe
+        return affected
+
+    def _slack(self, judge: Pool) -> np.ndarray:
+        return _slack(self.lower, self.upper, self.b, self.r, judge.survey(0.0))
+
+
+@compiled
+def _slack(
+    lower: np.ndarray, upper: np.ndarray, b: np.ndarray, r: np.ndarray, state: Survey
+) -> np.ndarray:
+    top, bottom = min(state.top, state.intercept), max(state.bottom, state.intercept)
+    slack = np.empty(len(b))
+    for i in range(len(b)):
+        below = top - r[i] if b[i] < upper[i] else np.inf
+        above = r[i] - bottom if b[i] > lower[i] else np.inf
+        slack[i] = max(min(below, above), 0.0)
+    return slack
+
+
+@compiled
+def _worth(
+    lower: np.ndarray,
+    upper: np.ndarray,
+    b: np.ndarray,
+    r: np.ndarray,
+    state: Survey,
+    size: int,
+    tol: float,
+    seed: int,
+) -> np.ndarray:
+    """Rank rows: the pair that makes the gap, free rows, violators, and then the nearest others.
+
+    The worst violators lie close together and add few support vectors, so violators are drawn at
+    random. Free rows leave them half of the room if they need it.
+    """
+    kept = max(size / 2, size - 2 * state.violators) / max(state.free, 1)
+    worth = np.empty(len(b))
+    bits = np.uint64(seed) * np.uint64(0x9E3779B97F4A7C15)
+    highest = lowest = 0
+    for i in range(len(b)):
+        bits = bits * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        chance = np.int64(bits >> np.uint64(11)) * 2.0**-53
+        rises, falls = b[i] < upper[i], b[i] > lower[i]
+        violation = max(
+            r[i] - state.intercept if rises else -np.inf,
+            state.intercept - r[i] if falls else -np.inf,
+        )
+        worth[i] = tol + chance if violation > tol / 2 else violation
+        if rises & falls & (chance < kept):
+            worth[i] = tol + 1
+        if rises & (r[i] == state.top):
+            highest = i
+        if falls & (r[i] == state.bottom):
+            lowest = i
+    worth[highest] = worth[lowest] = np.inf
+    return worth

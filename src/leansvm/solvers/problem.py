@@ -1,0 +1,79 @@
+"""The problem behind every kernel model, and its optimality conditions.
+
+    minimise    b'Kb / 2 - t'b
+    subject to  lower <= b <= upper,  sum(b) = sum(start)
+
+K is the kernel matrix of `rows`, t the targets and b the signed coefficients. The residuals are
+r = t - Kb. At the optimum no row that can rise has a larger residual than a row that can fall; the
+*gap* is the largest such difference. The model is f(x) = sum(b[i] K(x, rows[i])) + intercept, and
+the intercept is the residual that all *free* rows, those strictly within their bounds, share.
+"""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from leansvm.kernels.jit import compiled
+
+
+class Problem(NamedTuple):
+    rows: np.ndarray
+    targets: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    start: np.ndarray
+
+
+class Solution(NamedTuple):
+    coefficients: np.ndarray
+    intercept: float
+    gap: float
+    #: b'Kb, the squared length of the weight vector in feature space.
+    squared_norm: float
+    steps: int
+    kernel_values: int
+    #: Why the solver stopped where it did.
+    status: "Status"
+
+
+class Status(Enum):
+    OPTIMAL = auto()
+    STEP_LIMIT = auto()
+    PRECISION_LIMIT = auto()
+
+
+class Survey(NamedTuple):
+    """The optimality conditions: `top` and `bottom` are the residuals that make the gap."""
+
+    gap: float
+    intercept: float
+    top: float
+    bottom: float
+    free: int
+    violators: int
+
+
+@compiled
+def survey(
+    lower: np.ndarray, upper: np.ndarray, b: np.ndarray, r: np.ndarray, tol: float
+) -> Survey:
+    """Measure the conditions. Violators are at a bound, and miss the intercept by over `tol` / 2."""
+    top, bottom, total, free = -np.inf, np.inf, 0.0, 0
+    for i in range(len(b)):
+        rises, falls = b[i] < upper[i], b[i] > lower[i]
+        top = max(top, r[i] if rises else -np.inf)
+        bottom = min(bottom, r[i] if falls else np.inf)
+        if rises & falls:
+            total, free = total + r[i], free + 1
+    if free:
+        intercept = total / free
+    elif top > -np.inf and bottom < np.inf:
+        intercept = (top + bottom) / 2
+    else:
+        intercept = top if top > -np.inf else bottom
+    violators = 0
+    for i in range(len(b)):
+        violators += (b[i] == lower[i]) & (r[i] - intercept > tol / 2)
+        violators += (b[i] == upper[i]) & (intercept - r[i] > tol / 2)
+    return Survey(max(top - bottom, 0.0), intercept, top, bottom, free, violators)
