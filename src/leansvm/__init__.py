@@ -4,13 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from leansvm.estimators.l1svc import L1SVC
     from leansvm.estimators.svc import SVC
     from leansvm.files.model_file import load, save
 
-__all__ = ["SVC", "load", "save"]
+__all__ = ["L1SVC", "SVC", "load", "save"]
 
 # Names load on first use, so that the command line starts without Numba or scikit-learn.
 _HOMES = {
+    "L1SVC": "leansvm.estimators.l1svc",
     "SVC": "leansvm.estimators.svc",
     "load": "leansvm.files.model_file",
     "save": "leansvm.files.model_file",

@@ -33,8 +33,10 @@ def fit_model(options: ModelOptions, X: Any, y: np.ndarray) -> Pipeline:
         # The covariance is exact and quick while it is small, for sparse rows too.
         solver = "covariance_eigh" if X.shape[1] <= 1000 else "auto"
         steps.append(("pca", PCA(n_components, svd_solver=solver, random_state=0)))
+    if options.l1 is not None:
+        return Pipeline([*steps, ("svc", leansvm.L1SVC(options.l1))]).fit(X, y)
     classifier = leansvm.SVC(
-        kernel=options.kernel.value,
+        kernel=str(options.kernel or "rbf"),
         C=options.cost,
         gamma=options.parsed_gamma(),
         degree=options.degree,
@@ -70,14 +72,31 @@ def describe(model: Any) -> dict[str, Any]:
         "classes": plain_labels(classifier.classes_),
         "scale": ", ".join(scalings) or "none",
         "pca": sizes[-1] if sizes else None,
+        "n_support": len(classifier.support_),
+        "n_support_per_class": classifier.n_support_.tolist(),
+        "margin": np.ravel(classifier.margin_).tolist(),
+        "n_on_margin": classifier.n_on_margin_.tolist(),
+        "n_inside_margin": classifier.n_inside_margin_.tolist(),
+    } | (_l1_facts if hasattr(classifier, "alpha") else _kernel_facts)(classifier)
+
+
+def _kernel_facts(classifier: Any) -> dict[str, Any]:
+    return {
         "kernel": classifier.kernel,
         "C": float(classifier.C),
         "gamma": float(classifier.gamma_),
         "degree": int(classifier.degree),
         "coef0": float(classifier.coef0),
-        "n_support": len(classifier.support_),
-        "n_support_per_class": classifier.n_support_.tolist(),
         "gap": float(classifier.optimality_gap_),
+    }
+
+
+def _l1_facts(classifier: Any) -> dict[str, Any]:
+    return {
+        "kernel": "linear",
+        "alpha": float(classifier.alpha),
+        "objective": classifier.objective_.tolist(),
+        "kept_features": np.flatnonzero(classifier.coef_.any(axis=0)).tolist(),
     }
 
 
@@ -88,16 +107,23 @@ _KERNEL_SETTINGS = {
 }
 
 
-def summarise(facts: dict[str, Any]) -> dict[str, str]:
-    """The result of `describe` as lines for people."""
-    names = ["C", *_KERNEL_SETTINGS.get(facts["kernel"], [])]
+def summarise(facts: dict[str, Any], first_index: int | None) -> dict[str, str]:
+    """The result of `describe` as lines for people. Features are counted from `first_index`."""
+    names = ["alpha"] if "alpha" in facts else ["C", *_KERNEL_SETTINGS.get(facts["kernel"], [])]
     components = f", reduced to {facts['pca']:,} by PCA" if facts["pca"] else ""
-    return {
+    lines = {
         "Rows": f"{facts['n_rows']:,}",
         "Features": f"{facts['n_features']:,}{components}",
         "Classes": listing(facts["classes"]),
         "Scaling": facts["scale"],
         "Kernel": ", ".join([facts["kernel"], *(f"{name}={facts[name]:.4g}" for name in names)]),
         "Support vectors": f"{facts['n_support']:,}",
-        "Optimality gap": f"{facts['gap']:.2g}",
+    }
+    if "gap" in facts:
+        return lines | {"Optimality gap": f"{facts['gap']:.2g}"}
+    first = 0 if facts["pca"] else first_index or 0
+    kept = [str(feature + first) for feature in facts["kept_features"]]
+    title = "Components kept" if facts["pca"] else "Features kept"
+    return lines | {
+        title: f"{len(kept):,}, counted from {first}: {' '.join(kept)}" if kept else "none"
     }

@@ -46,13 +46,18 @@ class ModelOptions:
     pca: Annotated[int | None, Option(min=1, metavar="N", help="Keep N principal components.")] = (
         None
     )
-    kernel: Annotated[Kernel, Option(help="The kernel.")] = Kernel.rbf
-    cost: Annotated[float, Option("-C", "--cost", help="The penalty on margin errors.")] = 1.0
+    kernel: Annotated[Kernel | None, Option(help="The kernel.  [default: rbf]")] = None
+    cost: Annotated[float, Option("-C", "--cost", help="The penalty on margin errors, or inf.")] = (
+        1.0
+    )
     gamma: Annotated[str, Option(metavar="NUMBER|scale|auto", help="The kernel's coefficient.")] = (
         "scale"
     )
     degree: Annotated[int, Option(min=0, help="The degree of the poly kernel.")] = 3
     coef0: Annotated[float, Option(help="The constant of the poly and sigmoid kernels.")] = 0.0
+    l1: Annotated[
+        float | None, Option(metavar="ALPHA", help="Train a linear model with this L1 penalty.")
+    ] = None
 
     def __post_init__(self) -> None:
         # The estimator would object too, but only after the data has been read.
@@ -61,6 +66,11 @@ class ModelOptions:
         if not math.isfinite(self.coef0):
             raise ValueError(f"--coef0 must be finite, not {self.coef0:g}")
         self.parsed_gamma()
+        if self.l1 is not None and not 0 <= self.l1 < math.inf:
+            raise ValueError(f"--l1 must be a number from 0, not {self.l1:g}")
+        curved = self.kernel not in (None, Kernel.linear)
+        if self.l1 is not None and (curved or self.cost != 1 or self.gamma != "scale"):
+            raise ValueError("--l1 trains a linear model, which takes no --kernel, -C or --gamma")
 
     def parsed_gamma(self) -> float | str:
         """The value of ``--gamma`` as the estimator takes it."""

@@ -45,5 +45,6 @@ def train(
     if as_json:
         print_json(facts | {"seconds": seconds} | evaluation._asdict())
     else:
-        print_table(summarise(facts) | {"Time": f"{seconds:.2f} s", "Accuracy": str(evaluation)})
+        lines = summarise(facts, data.first_index)
+        print_table(lines | {"Time": f"{seconds:.2f} s", "Accuracy": str(evaluation)})
         note(f"Saved the model to {output}." if output else "Add -o MODEL to save the model.")

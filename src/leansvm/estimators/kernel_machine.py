@@ -98,7 +98,7 @@ class KernelMachine(BaseEstimator):
         team = Team(thread_count(self.n_jobs))
         sizes = [len(problem.rows) for problem in problems]
         many = len(problems) >= 2 * team.size and max(sizes) ** 2 * gram.cost > 1e7
-        inner = team.share(team.size if many else 1)
+        inner = team.alone() if many else team
         max_steps = None if self.max_iter == -1 else self.max_iter
         order = np.argsort(sizes, kind="stable")[::-1].tolist()
 

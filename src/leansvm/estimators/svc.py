@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin
 
 from leansvm.estimators import validation as check
+from leansvm.estimators.geometry import record_margins
 from leansvm.estimators.kernel_machine import RULES, KernelMachine
 from leansvm.estimators.one_vs_one import pair_weights, tally
 from leansvm.kernels.rows import as_dense
@@ -184,7 +185,7 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
     ) -> np.ndarray:
         """Set the attributes that depend on the classes, and return the support."""
         used = np.zeros(len(codes), bool)
-        inside, counts = [], []
+        fills = []
         for pair, problem, solution in zip(self._pairs(), problems, solutions, strict=True):
             if (
                 self.C == np.inf
@@ -196,10 +197,9 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
                     f"The classes {first!r} and {second!r} cannot be separated with this kernel, "
                     "so there is no hard margin. Use a finite C."
                 )
-            b = solution.coefficients
-            used[problem.rows[b != 0]] = True
-            counts.append(np.count_nonzero(b))
-            inside.append(np.count_nonzero(b == problem.lower + problem.upper))
+            kept = solution.coefficients != 0
+            used[problem.rows[kept]] = True
+            fills.append(solution.coefficients[kept] / (problem.lower + problem.upper)[kept])
         support = np.flatnonzero(used)
         support = support[np.argsort(codes[support], kind="stable")]
         places = np.empty(len(codes), np.int64)
@@ -212,10 +212,7 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
             lines = np.where(codes[rows] == min(pair), max(pair) - 1, min(pair))
             self.dual_coef_[lines, places[rows]] = solution.coefficients[kept]
         self.n_support_ = np.bincount(codes[support], minlength=len(self.classes_)).astype(np.int32)
-        self.n_inside_margin_ = np.array(inside)
-        self.n_on_margin_ = np.array(counts) - inside
-        margins = [2 / s.squared_norm**0.5 if s.squared_norm > 0 else np.inf for s in solutions]
-        self.margin_ = margins[0] if len(margins) == 1 else np.array(margins)
+        record_margins(self, (solution.squared_norm for solution in solutions), fills)
         return support
 
     def _weights(self) -> sparse.csr_array:

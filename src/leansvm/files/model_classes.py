@@ -23,18 +23,31 @@ def _require_numbers(model: Any, name: str, *shape: int, kinds: str = "biuf") ->
     _require(fits and np.isfinite(numbers).all(), name)
 
 
-def _check_svc(model: Any) -> None:
+def _check_classifier(model: Any) -> tuple[int, int]:
+    """Return the numbers of classes and of support vectors."""
     n_classes, n_support = len(model.classes_), len(model.support_)
     _require(n_classes >= 2 and np.unique(model.classes_).shape == (n_classes,), "classes_")
-    _require(model.kernel in ("linear", "poly", "rbf", "sigmoid", "precomputed"), "kernel")
-    _require(isinstance(model.degree, int | np.integer) and model.degree >= 0, "degree")
-    _require_numbers(model, "gamma_")
-    _require_numbers(model, "coef0")
     _require_numbers(model, "support_", n_support, kinds="iu")
     _require(((model.support_ >= 0) & (model.support_ < model.shape_fit_[0])).all(), "support_")
     _require_numbers(model, "n_support_", n_classes, kinds="iu")
     counts = model.n_support_.tolist()
     _require(min(counts) >= 0 and sum(counts) == n_support, "n_support_")
+    return n_classes, n_support
+
+
+def _check_l1svc(model: Any) -> None:
+    n_classes, _ = _check_classifier(model)
+    n_outputs = 1 if n_classes == 2 else n_classes
+    _require_numbers(model, "coef_", n_outputs, model.n_features_in_)
+    _require_numbers(model, "intercept_", n_outputs)
+
+
+def _check_svc(model: Any) -> None:
+    n_classes, n_support = _check_classifier(model)
+    _require(model.kernel in ("linear", "poly", "rbf", "sigmoid", "precomputed"), "kernel")
+    _require(isinstance(model.degree, int | np.integer) and model.degree >= 0, "degree")
+    _require_numbers(model, "gamma_")
+    _require_numbers(model, "coef0")
     _require_numbers(model, "dual_coef_", n_classes - 1, n_support)
     _require_numbers(model, "intercept_", n_classes * (n_classes - 1) // 2)
     if model.kernel == "precomputed":
@@ -70,6 +83,7 @@ def _check_pipeline(model: Any) -> None:
 # Files hold only these names, so classes can move between modules without breaking old files.
 CLASSES: dict[str, tuple[str, Callable[[Any], None]]] = {
     "SVC": ("leansvm", _check_svc),
+    "L1SVC": ("leansvm", _check_l1svc),
     "AutoScaler": ("leansvm.estimators.scaling", _one_a_column("offset_", "scale_")),
     "Pipeline": ("sklearn.pipeline", _check_pipeline),
     "PCA": ("sklearn.decomposition", _check_pca),

@@ -15,7 +15,7 @@ Matrix = Any
 _DENSITY = 1 / 3
 _ROW_COST = 4
 _SAMPLE = 128
-GROUP = 3
+GROUP = 4
 
 
 class Rows(NamedTuple):
@@ -30,9 +30,9 @@ class Rows(NamedTuple):
 
 
 class Columns(NamedTuple):
-    """Rows in groups of three, so that one load of the other operand serves three products.
+    """Rows in groups of four, so that one load of the other operand serves four products.
 
-    Group g uses `features[starts[g]:starts[g + 1]]`, and has three `values` for each of them.
+    Group g uses `features[starts[g]:starts[g + 1]]`, and has four `values` for each of them.
     """
 
     values: np.ndarray

@@ -19,7 +19,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from leansvm.kernels.jit import compiled
 
-# Six vectors of sums and one of operands have to fit the register file.
+# Four vectors of sums and one of operands have to fit the register file.
 _BITS = 2048 if binding.get_host_cpu_features().get("avx512f") else 512
 _INT32 = ir.IntType(32)
 
@@ -140,6 +140,19 @@ def load(typing: Any, array: Any, offset: Any) -> Any:
         return builder.load(_address(context, builder, array, values, vector.llvm), align=4)
 
     return vector(array, types.intp), emit
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Start to fetch an element into the cache. The offset may lie past the end."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, array, values, ir.IntType(8))
+        shape = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
+        fetch = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(fetch, [address, _INT32(0), _INT32(3), _INT32(1)])  # Read, keep, data.
+
+    return types.void(array, types.intp), emit
 
 
 @intrinsic

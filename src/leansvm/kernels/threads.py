@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Sequence
-from functools import cache
-from threading import Event, Thread
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property
+from threading import Event
 from typing import Any, TypeVar
 
 import joblib
@@ -28,15 +29,19 @@ class Cancelled(Exception):
 
 
 class Team:
-    """Up to `size` threads, the caller's among them, that live only while `map` runs."""
+    """Up to `size` threads, the caller's among them. They end when the team is discarded."""
 
     def __init__(self, size: int, cancelled: Event | None = None) -> None:
         self.size = size
         self._cancelled = cancelled or Event()
 
-    def share(self, parts: int) -> "Team":
-        """The team for one of `parts` jobs that run side by side. It is cancelled with this one."""
-        return Team(max(1, self.size // parts), self._cancelled)
+    @cached_property
+    def _helpers(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(self.size - 1)
+
+    def alone(self) -> "Team":
+        """A team of one, for a job that runs beside others. It is cancelled with this team."""
+        return Team(1, self._cancelled)
 
     def check(self) -> None:
         if self._cancelled.is_set():
@@ -44,8 +49,8 @@ class Team:
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         results: list[Any] = [None] * len(items)
-        failures: list[BaseException] = []
         places = iter(range(len(items)))
+        failures: list[BaseException] = []
 
         def work() -> None:
             try:
@@ -56,13 +61,12 @@ class Team:
                 failures.append(failure)
                 self._cancelled.set()
 
-        helpers = [Thread(target=work) for _ in range(min(self.size, len(items)) - 1)]
         try:
-            for helper in helpers:
-                helper.start()
+            helping = [self._helpers.submit(work) for _ in range(min(self.size, len(items)) - 1)]
             work()
-            for helper in helpers:
-                helper.join()
+            for helper in helping:
+                if not helper.cancel():  # One that has not woken yet has nothing left to do.
+                    helper.result()
         except BaseException:
             self._cancelled.set()
             raise

@@ -22,6 +22,7 @@ from leansvm.kernels.simd import (
     lanes,
     larger,
     load,
+    prefetch,
     smaller,
     store,
     zeros,
@@ -29,6 +30,7 @@ from leansvm.kernels.simd import (
 
 RBF, POWER, TANH = range(3)
 _TILE = 24
+_AHEAD = 512
 # Smaller values would be lost in any sum, and would make denormal numbers, which are slow.
 _LOWEST_EXPONENT = -70.0
 
@@ -177,22 +179,26 @@ def _products(
 ) -> None:
     width, values = lanes(panel), columns.values
     for j in range(start, stop, GROUP):
-        first = second = third = zeros(panel)
-        entries = range(
-            element(columns.starts, j // GROUP), element(columns.starts, j // GROUP + 1)
-        )
+        a = b = c = d = zeros(panel)
+        group = j // GROUP
+        entries = range(element(columns.starts, group), element(columns.starts, group + 1))
         if differences:
             for p in entries:
+                prefetch(values, GROUP * p + _AHEAD)
                 line = load(panel, slots[element(columns.features, p)])
-                first = add_square(first, line - element(values, GROUP * p))
-                second = add_square(second, line - element(values, GROUP * p + 1))
-                third = add_square(third, line - element(values, GROUP * p + 2))
+                a = add_square(a, line - element(values, GROUP * p))
+                b = add_square(b, line - element(values, GROUP * p + 1))
+                c = add_square(c, line - element(values, GROUP * p + 2))
+                d = add_square(d, line - element(values, GROUP * p + 3))
         else:
             for p in entries:
+                prefetch(values, GROUP * p + _AHEAD)
                 line = load(panel, slots[element(columns.features, p)])
-                first = first + line * element(values, GROUP * p)
-                second = second + line * element(values, GROUP * p + 1)
-                third = third + line * element(values, GROUP * p + 2)
-        store(tile, (j - start) * width, first)
-        store(tile, (j - start + 1) * width, second)
-        store(tile, (j - start + 2) * width, third)
+                a = a + line * element(values, GROUP * p)
+                b = b + line * element(values, GROUP * p + 1)
+                c = c + line * element(values, GROUP * p + 2)
+                d = d + line * element(values, GROUP * p + 3)
+        store(tile, (j - start) * width, a)
+        store(tile, (j - start + 1) * width, b)
+        store(tile, (j - start + 2) * width, c)
+        store(tile, (j - start + 3) * width, d)

@@ -24,7 +24,6 @@ _SMALLEST_BLOCK, _LARGEST_BLOCK = 1024, 8192
 _CALL = 2e8
 # Aiming a little inside the tolerance leaves room for rounding.
 _AIM = 0.9
-P = dict(mult=1.5, few=0.05, polish=0.02, patience=20, top=2)
 
 
 class Data(Protocol):
@@ -87,22 +86,22 @@ def improve(
     """Close the gap to `tol`. Return False if the precision or the steps run out first."""
     while (state := data.survey(tol)).gap > tol:
         report(state.gap)
-        wanted = int(P["mult"] * state.free) + min(2 * state.violators, state.free)
+        wanted = int(1.5 * state.free) + min(2 * state.violators, state.free)
         block = min(
             max(wanted, _SMALLEST_BLOCK),
             _LARGEST_BLOCK * 4 // max(4, work.precision.itemsize * 3 // 4),
         )
-        nested = len(data) // 4 > P["top"] * block
+        nested = len(data) // 4 > 2 * block
         size = len(data) // 4 if nested else len(data) if len(data) <= 1.25 * block else block
         part = data.candidates(size, state, tol)
 
         # Accuracy is wasted on a part while many rows outside it still have to move.
-        settled = state.violators <= P["few"] * size and state.free + state.violators <= size
+        settled = state.violators <= 0.05 * size and state.free + state.violators <= size
         goal = _AIM * (tol if settled or size == len(data) else max(tol, state.gap / 10))
         if nested:
             going = improve(part, work, goal)
         else:
-            spare = int(P["polish"] * work.gram.cost * len(data))
+            spare = int(0.002 * work.gram.cost * len(data))
             going = _solve_block(part, goal, _AIM * tol, spare)
         data.absorb(part)
         if not going:
@@ -121,7 +120,7 @@ def _solve_block(part: Pool, goal: float, tol: float, spare: int) -> bool:
     while (state := part.survey(goal)).gap > goal:
         work.team.check()
         # SMO may spend about what pivoting would cost, before pivoting takes over.
-        patience = P["patience"] * len(part) + state.free**2 - (work.steps - begun)
+        patience = 20 * len(part) + state.free**2 - (work.steps - begun)
         allowed = min(call, work.step_limit - work.steps)
         if allowed <= 0 or (work.steps > begun and state.gap <= np.max(rounding * np.abs(part.b))):
             return False
