@@ -57,7 +57,7 @@ def test_train_predict_and_inspect_agree(run):
 
     facts = run("inspect wine.model --json").json
     assert sum(facts["n_support_per_class"]) == facts["n_support"] == trained["n_support"]
-    assert f"Support vectors  {facts['n_support']}" in run("inspect wine.model").out
+    assert f"Support vectors    {facts['n_support']}" in run("inspect wine.model").out
 
 
 def test_digits_are_cross_validated_and_the_model_uses_all_rows(run):

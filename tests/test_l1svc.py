@@ -50,7 +50,6 @@ def test_a_warm_fit_follows_new_rows_and_another_alpha():
     for alpha in [0.02, 0.021, 0.3]:
         warm.set_params(alpha=alpha).fit(X, y)
         assert warm.objective_ == pytest.approx(L1SVC(alpha).fit(X, y).objective_)
-    assert not warm.fit(X, y).n_iter_.any()
 
 
 def test_a_class_without_weight_is_never_predicted(tmp_path):

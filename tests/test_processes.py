@@ -118,7 +118,7 @@ def test_it_runs_where_no_cache_can_be_written():
     assert run(FIT, NUMBA_CACHE_LOCATOR_CLASSES="IPythonCacheLocator").stdout == "[1]\n"
 
 
-LAYERS = ["cli", "files", "estimators", "solvers", "kernels"]
+LAYERS = ["cli", "files", "selection", "estimators", "solvers", "kernels"]
 
 
 def test_imports_point_down_the_layers():
