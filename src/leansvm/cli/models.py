@@ -22,8 +22,8 @@ def check_pca(options: ModelOptions, n_rows: int, n_features: int) -> None:
         )
 
 
-def fit_model(options: ModelOptions, X: Any, y: np.ndarray) -> Pipeline:
-    """Fit scaling, PCA if asked for, and the classifier."""
+def preparation(options: ModelOptions, X: Any) -> list[tuple[str, Any]]:
+    """The unfitted steps before the estimator: scaling, and PCA if asked for."""
     steps: list[tuple[str, Any]] = [("scale", AutoScaler(options.scale.value))]
     if options.pca is not None:
         from sklearn.decomposition import PCA
@@ -33,19 +33,30 @@ def fit_model(options: ModelOptions, X: Any, y: np.ndarray) -> Pipeline:
         # The covariance is exact and quick while it is small, for sparse rows too.
         solver = "covariance_eigh" if X.shape[1] <= 1000 else "auto"
         steps.append(("pca", PCA(n_components, svd_solver=solver, random_state=0)))
+    return steps
+
+
+def estimator(options: ModelOptions) -> Any:
+    """The unfitted classifier."""
     if options.l1 is not None:
-        return Pipeline([*steps, ("svc", leansvm.L1SVC(options.l1))]).fit(X, y)
-    classifier = leansvm.SVC(
+        return leansvm.L1SVC(options.l1)
+    return leansvm.SVC(
         kernel=str(options.kernel or "rbf"),
         C=options.cost,
         gamma=options.parsed_gamma(),
         degree=options.degree,
         coef0=options.coef0,
-        verbose=sys.stderr.isatty(),
     )
-    model = Pipeline([*steps, ("svc", classifier)]).fit(X, y)
-    classifier.set_params(verbose=False)
-    return model
+
+
+def fit_model(options: ModelOptions, X: Any, y: np.ndarray) -> Pipeline:
+    """Fit the preparation and the classifier, with a progress bar on a terminal."""
+    model = Pipeline([*preparation(options, X), ("svc", estimator(options))])
+    if options.l1 is not None:
+        return model.fit(X, y)
+    return (
+        model.set_params(svc__verbose=sys.stderr.isatty()).fit(X, y).set_params(svc__verbose=False)
+    )
 
 
 def _steps(model: Any) -> list[Any]:
@@ -57,15 +68,13 @@ def _steps(model: Any) -> list[Any]:
 def describe(model: Any) -> dict[str, Any]:
     """The facts about a fitted classifier, alone or at the end of a pipeline."""
     steps = _steps(model)
-    *preparation, classifier = steps
+    *before, classifier = steps
     if not hasattr(classifier, "classes_"):
         raise ValueError("the model only transforms rows: it does not end in a classifier")
     scalings = [
-        getattr(step, "method_", type(step).__name__)
-        for step in preparation
-        if hasattr(step, "scale_")
+        getattr(step, "method_", type(step).__name__) for step in before if hasattr(step, "scale_")
     ]
-    sizes = [int(step.n_components_) for step in preparation if hasattr(step, "n_components_")]
+    sizes = [int(step.n_components_) for step in before if hasattr(step, "n_components_")]
     return {
         "n_rows": int(classifier.shape_fit_[0]),
         "n_features": int(steps[0].n_features_in_),
