@@ -1,0 +1,122 @@
+"""The contract that all selectors keep. A subclass only says which rows to choose."""
+
+import math
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import Tags, _safe_indexing
+from sklearn.utils.validation import check_is_fitted
+
+from leansvm.estimators import validation as check
+from leansvm.kernels.rows import Matrix
+from leansvm.selection.models import ESTIMATOR, Model, resolved
+
+BUDGET = check.Rule(
+    lambda value: not isinstance(value, bool) and check.whole_from(1).holds(value),
+    "a whole number of rows from 1",
+) | check.Rule(
+    lambda value: isinstance(value, float | np.floating) and bool(0 < value <= 1),
+    "a share of the rows, as a float above 0 and up to 1",
+)
+
+
+def rows_allowed(budget: float, rows: int, classes: int) -> int:
+    """Turn a count or a share into a count that is at most `rows` and has room for every class."""
+    # The nudge keeps 0.29 of 100 rows from being 28.
+    count = int(budget) if isinstance(budget, Integral) else math.floor(budget * rows + 1e-9)
+    if count < classes:
+        share = "" if isinstance(budget, Integral) else f" ({budget:g} of {rows})"
+        raise ValueError(
+            f"A budget of {count} row{'s' * (count != 1)}{share} is below the number of classes, "
+            f"{classes}. Every class needs a row."
+        )
+    return min(count, rows)
+
+
+class Selector(BaseEstimator):
+    """The base of all selectors. A subclass supplies `_select`, and `_rules` for its parameters."""
+
+    _rules: ClassVar[Mapping[str, check.Rule]] = {}
+
+    def _select(self, X: Matrix, codes: np.ndarray) -> np.ndarray:
+        """Return the indices of the rows to keep, in any order, with a row of every class.
+
+        X is a float64 array or CSR matrix, and `codes` gives each row's place in `classes_`.
+        """
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.required = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Choose rows, and list them in `sample_indices_`."""
+        self._check_parameters()
+        with check.all_or_nothing(self):
+            X, y = check.training_data(self, X, y)
+            self._fit(X, check.encode_labels(y, np.ones(len(y)), None))
+        return self
+
+    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """Choose rows, and return them and their labels in their order and their kind of container."""
+        indices = self.fit(X, y).sample_indices_
+        return _take(X, indices), _take(y, indices)
+
+    def _check_parameters(self) -> None:
+        check.check_parameters(self, self._rules)
+
+    def _fit(self, X: Matrix, labels: check.Labels) -> None:
+        self.classes_ = labels.classes
+        self.sample_indices_ = np.unique(self._select(X, labels.codes))
+
+
+class ModelSelector(ClassifierMixin, Selector):
+    """A selector that chooses rows for an estimator, and predicts with the model of those rows.
+
+    `_select` finds the estimator in `_template`: unfitted, and with gamma as a number. Its
+    `class_weight` speaks of labels, so fit a clone to `classes_[codes]`, not to codes.
+    """
+
+    estimator: Model | None
+
+    def _check_parameters(self) -> None:
+        check.check_parameters(self, {"estimator": ESTIMATOR})
+        super()._check_parameters()
+
+    def _fit(self, X: Matrix, labels: check.Labels) -> None:
+        self._template = resolved(self.estimator, X)
+        super()._fit(X, labels)
+        kept = self.sample_indices_
+        self.estimator_ = self._named(self._train(X[kept], labels.classes[labels.codes[kept]]))
+
+    def _train(self, X: Matrix, y: np.ndarray) -> Model:
+        """Return the model of the kept rows."""
+        return clone(self._template).fit(X, y)
+
+    def _named(self, model: Model) -> Model:
+        """Let a model that was fitted to bare arrays check the columns of data frames."""
+        if hasattr(self, "feature_names_in_"):
+            model.feature_names_in_ = self.feature_names_in_
+        return model
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Score rows with `estimator_`."""
+        check_is_fitted(self)
+        return self.estimator_.decision_function(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the class of each row, by `estimator_`."""
+        check_is_fitted(self)
+        return self.estimator_.predict(X)
+
+
+def _take(container: Any, indices: np.ndarray) -> Any:
+    if sparse.issparse(container):  # Only some formats can be indexed.
+        return container.tocsr()[indices].asformat(container.format)
+    return _safe_indexing(container, indices)

@@ -1,0 +1,65 @@
+"""What selectors ask of an estimator: settled parameters, and the margins of rows."""
+
+from typing import TypeAlias
+
+import numpy as np
+from sklearn.base import clone
+
+from leansvm.estimators import validation as check
+from leansvm.estimators.kernel_machine import _variance
+from leansvm.estimators.l1svc import L1SVC
+from leansvm.estimators.svc import SVC
+from leansvm.kernels.rows import Matrix
+
+Model: TypeAlias = SVC | L1SVC
+
+ESTIMATOR = check.Rule(
+    lambda value: (
+        value is None
+        or isinstance(value, L1SVC)
+        or (isinstance(value, SVC) and value.kernel != "precomputed")
+    ),
+    "None, a leansvm.L1SVC, or a leansvm.SVC whose kernel is not 'precomputed'",
+)
+
+
+def gamma_needs_rows(estimator: Model | None) -> bool:
+    """Whether the model depends on the spread of the rows that `resolved` is given."""
+    if isinstance(estimator, SVC):
+        return estimator.gamma == "scale" and estimator.kernel in ("rbf", "poly", "sigmoid")
+    return estimator is None
+
+
+def resolved(estimator: Model | None, X: Matrix) -> Model:
+    """Return an unfitted copy whose gamma is the number that it stands for on these rows."""
+    model = SVC() if estimator is None else clone(estimator)
+    if isinstance(model, SVC) and model.gamma in ("scale", "auto"):
+        spread = _variance(X, np.ones(X.shape[0])) if gamma_needs_rows(model) else 1.0
+        model.set_params(gamma=1 / (X.shape[1] * spread) if spread else 1.0)
+    return model
+
+
+def working_copy(template: Model) -> Model:
+    """Return a copy for repeated fits, whose `decision_function` scores each binary problem."""
+    model = clone(template).set_params(warm_start=True)
+    if isinstance(model, SVC):
+        model.set_params(
+            decision_function_shape="ovo", break_ties=False, probability=False, verbose=False
+        )
+    return model
+
+
+def problem_signs(model: Model, classes: int) -> np.ndarray:
+    """The sign of each class (a line) in each binary problem (a column), or 0 if it is left out."""
+    if classes == 2:
+        return np.array([[-1.0], [1.0]])
+    identity = np.eye(classes)
+    if isinstance(model, L1SVC):
+        return 2 * identity - 1
+    first, second = np.triu_indices(classes, 1)
+    return identity[:, first] - identity[:, second]
+
+
+def margins(scores: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    """y f(x) for each row and binary problem, and infinity where the row has no part."""
+    return np.where(signs == 0, np.inf, signs * scores.reshape(signs.shape))
