@@ -13,6 +13,7 @@ for, and the others join them when they turn out to be on the wrong side. The ro
 are merged into one centroid a class, which keeps u = 0 feasible however wrong the guess is.
 
 Without a start, the guess comes from an interior-point method on ever larger samples of the rows.
+With a start that is nearly right, setting all this up costs more than the pivots in `l1_repair`.
 """
 
 import math
@@ -22,7 +23,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from leansvm.kernels.rows import as_dense
 from leansvm.solvers.l1_inner import ROUNDING, TOLERANCE, Dual, Floats, interior_point, simplex
+from leansvm.solvers.l1_repair import repair
 
 Matrix: TypeAlias = Floats | sparse.csr_array | sparse.csr_matrix
 Indices = NDArray[np.intp]
@@ -34,6 +37,8 @@ _BATCH = 32
 _MARGIN_WIDTH = 1e-6
 # Below this share of nonzero entries, sparse pivots cost less than dense Newton steps.
 _SPARSE = 0.1
+# With more entries than this in X, working sets cost less than pivots on all of it.
+_LARGEST_REPAIR = 2**22
 
 
 class L1Solution(NamedTuple):
@@ -109,11 +114,37 @@ def solve(
     if not sparse.issparse(X):
         X = np.ascontiguousarray(X)  # Each sparse product would copy any other layout.
     problem = _Problem(X, signs, weights / weights.sum(), alpha)
-    point = _estimate(problem, _CLOSE) if start is None else _resume(problem, start)
-    (coef, intercept, dual, slack), pivots = _improve(problem, point, _EXACT)
-    support = np.flatnonzero(dual)
-    objective = problem.shares @ np.maximum(slack, 0) + alpha * np.abs(coef).sum()
-    return L1Solution(coef, intercept, support, dual[support], float(objective), pivots)
+    count, width = X.shape
+    if start is None or len(start.coef) != width or np.any(start.support >= count):
+        point, pivots = _improve(problem, _estimate(problem, _CLOSE), _EXACT)
+    else:
+        dual = _spread(start.dual, start.support, count)
+        old = _point(problem, start.coef, start.intercept, dual)
+        point, pivots = _repair(problem, old) or _improve(problem, _resume(problem, old), _EXACT)
+    support = np.flatnonzero(point.dual)
+    objective = _objective(problem, point)
+    return L1Solution(point.coef, point.intercept, support, point.dual[support], objective, pivots)
+
+
+def _repair(problem: _Problem, old: _Point) -> tuple[_Point, int] | None:
+    """Return the optimum and the pivots to it, if it is near `old` and duality proves it."""
+    X, signs, shares, alpha = problem
+    if math.prod(X.shape) > _LARGEST_REPAIR or np.count_nonzero(_stale(old)) > _BATCH:
+        return None
+    found = repair(as_dense(X), signs, shares, alpha, old, _sums(problem, old))
+    if found is None:
+        return None
+    coef, intercept, dual, pivots = found
+    # At a degenerate vertex, rounding leaves traces beside the bounds.
+    dual = np.where(dual > 1 - ROUNDING, 1.0, dual * (dual > ROUNDING * dual.max()))
+    coef *= np.abs(coef) > ROUNDING * np.abs(coef).max()
+    point, u = _point(problem, coef, intercept, dual), dual * shares
+    proven = (
+        _pressure(problem, point).max() <= alpha * (1 + TOLERANCE)
+        and abs(u @ signs) * (1 + abs(intercept)) <= TOLERANCE * u.sum()
+        and _objective(problem, point) <= (1 + TOLERANCE) * u.sum()
+    )
+    return (point, pivots) if proven else None
 
 
 def _estimate(problem: _Problem, effort: _Effort) -> _Point:
@@ -131,14 +162,10 @@ def _estimate(problem: _Problem, effort: _Effort) -> _Point:
     return _improve(problem, point, effort)[0]
 
 
-def _resume(problem: _Problem, start: L1Solution) -> _Point:
+def _resume(problem: _Problem, point: _Point) -> _Point:
     """Turn an earlier solution into a point that is few pivots from the optimum."""
-    count, width = problem.X.shape
-    if len(start.coef) != width or np.any(start.support >= count):
-        return _estimate(problem, _CLOSE)
-    point = _point(problem, start.coef, start.intercept, _spread(start.dual, start.support, count))
     stale = np.count_nonzero(_stale(point))
-    if stale > _BATCH + _SAMPLE_GROWTH * len(start.support):
+    if stale > _BATCH + _SAMPLE_GROWTH * np.count_nonzero(point.dual):
         return _estimate(problem, _CLOSE)
     # A used feature's pressure was equal to alpha, so their difference tells how far alpha moved.
     pressure = _pressure(problem, point)[point.coef != 0]
@@ -281,11 +308,20 @@ def _point(problem: _Problem, coef: Floats, intercept: float, dual: Floats) -> _
     return _Point(coef, intercept, dual, 1 - problem.signs * (problem.X @ coef + intercept))
 
 
+def _objective(problem: _Problem, point: _Point) -> float:
+    loss = problem.shares @ np.maximum(point.slack, 0)
+    return float(loss + problem.alpha * np.abs(point.coef).sum())
+
+
 def _pressure(problem: _Problem, point: _Point) -> Floats:
-    """Return |sum_i u_i y_i x_ij| for each feature j."""
+    return np.abs(_sums(problem, point))
+
+
+def _sums(problem: _Problem, point: _Point) -> Floats:
+    """Return sum_i u_i y_i x_ij for each feature j."""
     rows = np.flatnonzero(point.dual)
     factors = point.dual[rows] * problem.shares[rows] * problem.signs[rows]
-    return np.abs(factors @ problem.X[rows])
+    return factors @ problem.X[rows]
 
 
 def _stale(point: _Point) -> Mask:
