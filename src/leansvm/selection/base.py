@@ -24,10 +24,14 @@ BUDGET = check.Rule(
 )
 
 
+def whole(rows: float) -> int:
+    """Round down, but not 0.29 of 100 rows to 28."""
+    return math.floor(rows + 1e-9)
+
+
 def rows_allowed(budget: float, rows: int, classes: int) -> int:
     """Turn a count or a share into a count that is at most `rows` and has room for every class."""
-    # The nudge keeps 0.29 of 100 rows from being 28.
-    count = int(budget) if isinstance(budget, Integral) else math.floor(budget * rows + 1e-9)
+    count = int(budget) if isinstance(budget, Integral) else whole(budget * rows)
     if count < classes:
         share = "" if isinstance(budget, Integral) else f" ({budget:g} of {rows})"
         raise ValueError(
@@ -64,7 +68,7 @@ class Selector(BaseEstimator):
         return self
 
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
-        """Choose rows, and return them and their labels in their order and their kind of container."""
+        """Return the chosen rows and their labels, in the kind of container that came in."""
         indices = self.fit(X, y).sample_indices_
         return _take(X, indices), _take(y, indices)
 

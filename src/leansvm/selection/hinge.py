@@ -67,7 +67,7 @@ class HingeSelector(OnlineSelector):
     def _offer(self, batch: Batch) -> None:
         start, look = 0, _SHORTEST_LOOK
         while start < batch.size:
-            # Scores beyond the next kept row are wasted, so look about as far as that was last time.
+            # Scores beyond the next kept row are wasted, so look about as far as last time.
             ahead = batch.take(slice(start, start + look))
             passed = self._count_passed(ahead)
             if passed < ahead.size:

@@ -24,7 +24,7 @@ class OnlineSelector(ModelSelector):
 
     A subclass supplies `_start`, `_offer` and perhaps `_drain`, and calls `_keep`. It may read
     `_template`, `_kept`, `_labels` (the label of each code) and `_declared` (the classes that were
-    announced, or None). `_labels` can run ahead of the rows offered so far; `_opens_class` does not.
+    announced, or None). `_labels` can run ahead of the rows offered, but `_opens_class` does not.
     """
 
     def _start(self, length: int | None) -> None:
