@@ -78,9 +78,8 @@ def _match(
 def _keep_classes(data: Dataset, name: str, options: DataOptions, *, require_all: bool) -> Dataset:
     if options.classes is None:
         return data
-    labels = _labels(data, name)
-    kept = rows_of_classes(labels, options.classes, require_all=require_all)
-    return replace(data, X=data.X[kept], y=labels[kept])
+    kept = rows_of_classes(_labels(data, name), options.classes, require_all=require_all)
+    return data.take(np.flatnonzero(kept))
 
 
 def _labels(data: Dataset, name: str) -> np.ndarray:

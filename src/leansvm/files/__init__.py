@@ -2,6 +2,7 @@
 
 from leansvm.files.built_in import gaussian
 from leansvm.files.dataset import Dataset
+from leansvm.files.excerpts import write_rows
 from leansvm.files.sources import read
 
-__all__ = ["Dataset", "gaussian", "read"]
+__all__ = ["Dataset", "gaussian", "read", "write_rows"]

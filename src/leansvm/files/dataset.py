@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,10 @@ class Dataset:
         For LIBSVM text, the feature index that column 0 stands for.
     files : tuple of Path
         The files that were read, so that callers can avoid writing over them.
+    format : {"libsvm", "idx", "npz"} or None
+        The format of the first of `files`, or None for rows that were not read from a file.
+    positions : ndarray or None
+        After `take`, where each row stood in the source, counted from 0.
 
     Examples
     --------
@@ -36,9 +40,19 @@ class Dataset:
     test: Dataset | None = None
     first_index: int | None = None
     files: tuple[Path, ...] = ()
+    format: str | None = None
+    positions: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> Dataset:
+        """Keep the rows with these indices, and remember where they stood in the source."""
+        y = None if self.y is None else self.y[rows]
+        positions = rows if self.positions is None else self.positions[rows]
+        return replace(self, X=self.X[rows], y=y, positions=positions)
 
 
-def check_arrays(X: np.ndarray, y: np.ndarray | None, files: tuple[Path, ...]) -> Dataset:
+def check_arrays(
+    X: np.ndarray, y: np.ndarray | None, files: tuple[Path, ...], format: str
+) -> Dataset:
     """Make a data set of stored arrays, with each image flattened to a row."""
     name = files[0]
     if X.dtype.kind not in "biuf" or X.ndim < 2:
@@ -54,4 +68,4 @@ def check_arrays(X: np.ndarray, y: np.ndarray | None, files: tuple[Path, ...]) -
         if values is not None and values.dtype.kind == "f" and not np.isfinite(values).all():
             row = np.nonzero(~np.isfinite(values))[0][0] + 1
             raise ValueError(f"{name}, row {row}: {part} is NaN or infinite")
-    return Dataset(X, y, files=files)
+    return Dataset(X, y, files=files, format=format)

@@ -25,12 +25,12 @@ def read_idx(stream: BinaryIO, path: Path) -> Dataset:
     images = _read_array(stream, path)
     if images.ndim == 1:
         raise ValueError(f"{path} holds labels; give the images file or its folder")
-    wanted = re.sub(r"idx\d", "idx1", _plain_name(path).replace("images", "labels"))
+    wanted = _plain_name(labels_path(path))
     for other in sorted(path.parent.iterdir()):
         if _plain_name(other) == wanted != _plain_name(path) and other.is_file():
             with open_unpacked(other) as labels:
-                return check_arrays(images, _read_array(labels, other), (path, other))
-    return check_arrays(images, None, (path,))
+                return check_arrays(images, _read_array(labels, other), (path, other), "idx")
+    return check_arrays(images, None, (path,), "idx")
 
 
 def read_idx_folder(folder: Path) -> Dataset:
@@ -52,6 +52,19 @@ def read_idx_folder(folder: Path) -> Dataset:
         return parts[0]
     train, test = parts
     return replace(train, test=test, files=train.files + test.files)
+
+
+def labels_path(images: Path) -> Path:
+    """The usual name of the labels that belong to an images file."""
+    return images.with_name(re.sub(r"idx\d", "idx1", images.name.replace("images", "labels")))
+
+
+def idx_excerpt(stream: BinaryIO, path: Path, rows: np.ndarray) -> bytes:
+    """An IDX file of some images or labels of another, with their stored shape and type."""
+    array = _read_array(stream, path)[rows]
+    code = next(code for code, name in _TYPES.items() if name[1:] == array.dtype.str[1:])
+    header = bytes([0, 0, code, array.ndim]) + np.array(array.shape, ">u4").tobytes()
+    return header + array.astype(_TYPES[code]).tobytes()
 
 
 def _plain_name(path: Path) -> str:

@@ -1,5 +1,6 @@
 """LIBSVM text: a row a line, written as ``label index:value index:value ...``."""
 
+import codecs
 import io
 import re
 import warnings
@@ -62,7 +63,32 @@ def read_libsvm(stream: BinaryIO, path: Path, first_index: int | None = None) ->
     X = sparse.csr_matrix((X.data, X.indices - first_index, X.indptr), shape=shape)
     if (y == np.round(y)).all() and np.abs(y).max() <= 2**53:
         y = y.astype(np.int64)
-    return Dataset(X, y if labelled else None, first_index=first_index, files=(path,))
+    return Dataset(
+        X, y if labelled else None, first_index=first_index, files=(path,), format="libsvm"
+    )
+
+
+def libsvm_excerpt(stream: BinaryIO, path: Path, rows: np.ndarray) -> bytes:
+    """The lines of some rows, as they were written."""
+    text = stream.read().removeprefix(codecs.BOM_UTF8)
+    lines = [line for line in text.splitlines(keepends=True) if _ROW.match(line)]
+    if not lines[-1].endswith((b"\n", b"\r")):
+        lines[-1] += b"\n"
+    return b"".join(lines[row] for row in rows)
+
+
+def libsvm_bytes(X: np.ndarray, y: np.ndarray) -> bytes:
+    """Dense rows as text that reads back exactly. A last 0 is written too, to show the width."""
+
+    def line(label: float, values: list[float]) -> str:
+        fields = [
+            f"{index}:{value!r}".removesuffix(".0")
+            for index, value in enumerate(values, start=1)
+            if value or index == len(values)
+        ]
+        return f"{label} {' '.join(fields)}\n"
+
+    return "".join(map(line, y.tolist(), X.tolist())).encode()
 
 
 def _diagnose(line: str, labelled: bool) -> str:
@@ -115,8 +141,10 @@ def align(data: Dataset, n_features: int, first_index: int | None) -> Dataset:
     expected = f"{n_features} features, numbered {first_index} to {n_features - 1 + first_index}"
     if n_unknown:
         example = columns[~known].max() + first_index
-        # New documents bring a few new words, but a table never gains a column.
-        if n_known > 0.2 * n_rows * n_features or n_unknown > 0.25 * X.nnz:
+        # New documents bring a few new words, and a few training images may all lack a pixel,
+        # but a table never gains a column that most of its rows use.
+        new_column = n_known > 0.2 * n_rows * n_features and n_unknown > 0.5 * n_rows
+        if new_column or n_unknown > 0.25 * X.nnz:
             raise ValueError(
                 f"{name} has the wrong width: it uses feature {example}, "
                 f"but the model has {expected}"

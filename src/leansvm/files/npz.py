@@ -1,5 +1,6 @@
 """NumPy archives that hold the arrays ``X`` and, optionally, ``y``."""
 
+import io
 from pathlib import Path
 from typing import BinaryIO
 
@@ -10,6 +11,24 @@ from leansvm.files.dataset import Dataset, check_arrays
 
 def read_npz(stream: BinaryIO, path: Path) -> Dataset:
     """Read an archive written by ``numpy.savez(path, X=X, y=y)``."""
+    return check_arrays(*_read_arrays(stream, path), (path,), "npz")
+
+
+def npz_bytes(X: np.ndarray, y: np.ndarray) -> bytes:
+    """An archive of these rows and labels."""
+    content = io.BytesIO()
+    np.savez_compressed(content, X=X, y=y)
+    return content.getvalue()
+
+
+def npz_excerpt(stream: BinaryIO, path: Path, rows: np.ndarray) -> bytes:
+    """An archive of some rows of another, with their stored shape and type."""
+    X, y = _read_arrays(stream, path)
+    assert y is not None
+    return npz_bytes(X[rows], y[rows])
+
+
+def _read_arrays(stream: BinaryIO, path: Path) -> tuple[np.ndarray, np.ndarray | None]:
     with np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive:
         if "X" not in archive:
             found = ", ".join(archive.files[:6]) or "nothing"
@@ -21,4 +40,4 @@ def read_npz(stream: BinaryIO, path: Path) -> Dataset:
             raise ValueError(
                 f"{path}: X and y must be whole arrays of numbers or, for y, of str ({error})"
             ) from error
-    return check_arrays(X, y, (path,))
+    return X, y

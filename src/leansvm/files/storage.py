@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from io import BufferedReader
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,11 @@ _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
+}
+_COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
+    ".gz": partial(gzip.compress, compresslevel=6, mtime=0),
+    ".bz2": bz2.compress,
+    ".xz": lzma.compress,
 }
 
 
@@ -68,6 +74,11 @@ def write_atomically(path: Path, content: bytes | memoryview) -> None:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_packed(path: Path, content: bytes) -> None:
+    """Replace a file atomically, through gzip, bzip2 or xz where its name asks for that."""
+    write_atomically(path, _COMPRESSORS.get(path.suffix, bytes)(content))
 
 
 def _is_stream(path: Path) -> bool:
