@@ -11,6 +11,7 @@ def main() -> None:
     for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(variable, None)
     from benchmarks.contestants import PEERS, is_installed
+    from benchmarks.selection import PARTS
     from benchmarks.suites import SUITES
     from benchmarks.tables import machine
     from benchmarks.workloads import WORKLOADS, load
@@ -18,9 +19,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description="Time leansvm against its peers, and print Markdown tables.",
-        epilog=f"Suites: {', '.join(SUITES)}. Workloads: {', '.join(WORKLOADS)}.",
+        epilog=f"Suites: {', '.join(SUITES)}, selection. "
+        f"Workloads: {', '.join([*WORKLOADS, *PARTS])}.",
     )
-    parser.add_argument("folder", type=Path, help="the folder that holds mnist/ and libsvm/")
+    parser.add_argument("folder", type=Path, help="the folder of the public data sets")
     parser.add_argument("names", nargs="*", help="suites or workloads (default: all)")
     parser.add_argument(
         "--peers",
@@ -31,7 +33,8 @@ def main() -> None:
     options = parser.parse_intermixed_args()
 
     peers = set(options.peers.split(",")) - {"none"}
-    if unknown := (set(options.names) - {*SUITES, *WORKLOADS}) | (peers - set(PEERS)):
+    known = {*SUITES, *WORKLOADS, "selection", *PARTS}
+    if unknown := (set(options.names) - known) | (peers - set(PEERS)):
         parser.error(f"unknown names: {', '.join(sorted(unknown))}")
     if absent := [peer for peer in peers if not is_installed(peer)]:
         parser.error(f"not installed: {', '.join(absent)}")
@@ -51,6 +54,10 @@ def main() -> None:
                 outcomes[name] = suite.run(data, workload.parameters, rivals)
         if outcomes:
             print(*suite.tables(outcomes), sep="\n", flush=True)
+    for name, part in PARTS.items():
+        if not options.names or {name, "selection"} & {*options.names}:
+            print(name, file=sys.stderr)
+            print(*part(options.folder, options.rows), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

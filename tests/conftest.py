@@ -1,7 +1,12 @@
+import json
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
+from sklearn.datasets import dump_svmlight_file, load_wine
+
+from leansvm.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -14,3 +19,28 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not beside the checkout")
     return folder
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run a command line in a folder that holds the wine data as LIBSVM text."""
+    monkeypatch.chdir(tmp_path)
+    dump_svmlight_file(*load_wine(return_X_y=True), "wine", zero_based=False)
+
+    def run(command):
+        with pytest.raises(SystemExit) as exit:
+            main(command.split())
+        return Result(exit.value.code, *capsys.readouterr())
+
+    return run

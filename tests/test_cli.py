@@ -1,45 +1,19 @@
-import json
 import os
 import subprocess
 import sys
 import warnings
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pytest
 from sklearn.datasets import dump_svmlight_file, load_digits, load_wine
 
 from leansvm import SVC, load, save
-from leansvm.cli import evaluation, main, models
+from leansvm.cli import evaluation, models
 from leansvm.cli.options import Scale
 from leansvm.estimators.scaling import METHODS
 
 X, Y = load_wine(return_X_y=True)
-
-
-class Result(NamedTuple):
-    code: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        assert self.code == 0, self.err
-        return json.loads(self.out)
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    dump_svmlight_file(X, Y, "wine", zero_based=False)
-
-    def run(command):
-        with pytest.raises(SystemExit) as exit:
-            main(command.split())
-        return Result(exit.value.code, *capsys.readouterr())
-
-    return run
 
 
 def test_train_predict_and_inspect_agree(run):

@@ -49,14 +49,20 @@ def _number_text(name: str) -> str:
         return name
 
 
-def accuracy(labels: np.ndarray, predicted: np.ndarray, classes: np.ndarray) -> float:
-    """The share of right predictions, with a warning about labels that the model cannot give."""
-    texts = label_texts(labels)
-    unknown = ~np.isin(texts, label_texts(classes))
+def as_classes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Each label as the class that is written like it, or as None, with a warning, if none is."""
+    texts, places = np.unique(label_texts(labels), return_inverse=True)
+    known = dict(zip(label_texts(classes), classes, strict=True))
+    unknown = ~np.isin(texts, list(known))
     if unknown.any():
         warnings.warn(
-            f"{unknown.sum():,} of {len(texts):,} rows have a label that the model does not know "
-            f"({listing(np.unique(texts[unknown]))}); they count as errors",
+            f"{unknown[places].sum():,} of {len(labels):,} rows have a label that the model does "
+            f"not know ({listing(texts[unknown])}); they count as errors",
             stacklevel=2,
         )
-    return float(np.mean(texts == label_texts(predicted)))
+    return np.array([known.get(text) for text in texts])[places]
+
+
+def accuracy(labels: np.ndarray, predicted: np.ndarray, classes: np.ndarray) -> float:
+    """The share of right predictions, with a warning about labels that the model cannot give."""
+    return float(np.mean(as_classes(labels, classes) == predicted))

@@ -1,0 +1,30 @@
+"""Setting up the trial in which `select` and `compare` score their rows."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from leansvm.cli import models
+from leansvm.cli.evaluation import MAX_HELD_OUT, N_FOLDS, _rows_by_class
+from leansvm.cli.labels import as_classes
+from leansvm.cli.options import ModelOptions
+from leansvm.files import Dataset
+from leansvm.selection.curves import Trial
+
+
+def hold_out(data: Dataset) -> Dataset | None:
+    """Make a stratified fifth of the rows the test rows, unless every class has only one row."""
+    assert data.y is not None
+    rows = _rows_by_class(data.y)
+    held = rows[:: max(N_FOLDS, -(-len(rows) // MAX_HELD_OUT))]
+    rest = np.delete(np.arange(len(data.y)), held)
+    return replace(data.take(rest), test=data.take(held)) if len(held) else None
+
+
+def make_trial(data: Dataset, preparation: Pipeline, options: ModelOptions, seed: int) -> Trial:
+    """A trial on the training and test rows, after a preparation fitted to the training rows."""
+    assert data.y is not None and data.test is not None and data.test.y is not None
+    train = preparation.transform(data.X), data.y
+    test = preparation.transform(data.test.X), as_classes(data.test.y, np.unique(data.y))
+    return Trial(models.estimator(options), *train, *test, random_state=seed)
