@@ -16,6 +16,7 @@ from leansvm.estimators import validation as check
 from leansvm.estimators.progress import gap_bar
 from leansvm.kernels.expansion import Expansion
 from leansvm.kernels.gram import ComputedGram, GivenGram, Gram, Kernel
+from leansvm.kernels.linear import LinearGram
 from leansvm.kernels.rows import Matrix, as_dense
 from leansvm.kernels.threads import Team, thread_count
 from leansvm.solvers.outer import TINY, solve
@@ -81,6 +82,9 @@ class KernelMachine(BaseEstimator):
                     f"Input is a {matrix.shape[0]}x{matrix.shape[1]} matrix."
                 )
             return GivenGram(matrix)
+        if self.kernel == "linear":
+            self.gamma_ = 1.0
+            return LinearGram(X)
         if self.gamma == "scale":
             self.gamma_ = 1 / (X.shape[1] * spread) if (spread := _variance(X, weights)) else 1.0
         else:
@@ -112,15 +116,13 @@ class KernelMachine(BaseEstimator):
                 return found
 
             found = team.map(run, order) if many else [run(k) for k in order]
-        return [found[place] for place in np.argsort(order)]
+        solutions = [found[place] for place in np.argsort(order)]
+        supports = [np.count_nonzero(solution.coefficients) for solution in solutions]
+        one_pass = max(1, sum(map(gram.effort, sizes, supports)))
+        self.n_passes_ = float(sum(solution.kernel_values for solution in solutions) / one_pass)
+        return solutions
 
-    def _record(
-        self,
-        X: Any,
-        support: np.ndarray,
-        problems: Sequence[Problem],
-        solutions: Sequence[Solution],
-    ) -> None:
+    def _record(self, X: Any, support: np.ndarray, solutions: Sequence[Solution]) -> None:
         """Set the attributes that all kernel estimators share, and warn of a poor solution."""
         self.support_ = support.astype(np.int32)
         self.shape_fit_ = X.shape if hasattr(X, "shape") else (len(X),)
@@ -135,17 +137,12 @@ class KernelMachine(BaseEstimator):
         self.intercept_ = np.array([solution.intercept for solution in solutions])
         self.n_iter_ = np.array([solution.steps for solution in solutions])
         self.optimality_gap_ = max(solution.gap for solution in solutions)
-        one_pass = sum(
-            len(problem.rows) * np.count_nonzero(solution.coefficients)
-            for problem, solution in zip(problems, solutions, strict=True)
-        )
-        self.n_passes_ = sum(solution.kernel_values for solution in solutions) / max(1, one_pass)
         self._scorer = _Scorer()
 
         worst = max(solutions, key=lambda solution: solution.gap)
         self.fit_status_ = int(worst.status is not Status.OPTIMAL)
         if self.fit_status_:
-            if worst.status is Status.PRECISION_LIMIT:
+            if worst.status is not Status.STEP_LIMIT:
                 cause = "float64 cannot resolve a smaller one on this problem"
             elif self.max_iter == -1:
                 cause = "the problem is too ill-conditioned"

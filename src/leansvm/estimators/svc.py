@@ -149,7 +149,7 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
             support = self._lay_out(labels.codes, problems, solutions)
             if sparse.issparse(X) and not callable(self.kernel):
                 self.dual_coef_ = sparse.csr_matrix(self.dual_coef_)
-            self._record(X, support, problems, solutions)
+            self._record(X, support, solutions)
         return self
 
     def _pairs(self) -> list[tuple[int, int]]:
@@ -187,11 +187,7 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
         used = np.zeros(len(codes), bool)
         fills = []
         for pair, problem, solution in zip(self._pairs(), problems, solutions, strict=True):
-            if (
-                self.C == np.inf
-                and solution.status is Status.PRECISION_LIMIT
-                and solution.gap > 0.1
-            ):
+            if self.C == np.inf and solution.status is Status.DIVERGED:
                 first, second = self.classes_[sorted(pair)].tolist()
                 raise ValueError(
                     f"The classes {first!r} and {second!r} cannot be separated with this kernel, "

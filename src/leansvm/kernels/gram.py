@@ -44,6 +44,8 @@ class Gram(Protocol):
 
     #: What one value costs, in multiplications.
     cost: float
+    #: The least and the most rows that are worth holding as a block.
+    block_sizes = 1024, 8192
 
     def block(self, which: np.ndarray, like: np.ndarray, team: Team) -> np.ndarray:
         """`K[which][:, which]`, with each line padded to whole vectors."""
@@ -53,6 +55,10 @@ class Gram(Protocol):
     ) -> np.ndarray:
         """`K[which][:, columns] @ by`, in float64."""
 
+    def effort(self, rows: int, columns: int) -> int:
+        """What `apply` costs, in kernel values."""
+        return rows * columns
+
     def rounding(self, which: np.ndarray, like: np.ndarray) -> np.ndarray:
         """For each row, the likely rounding error of one of its values."""
 
@@ -60,16 +66,16 @@ class Gram(Protocol):
         """sqrt(K[i, i]) for each row, or infinity if K may not be positive semidefinite."""
 
 
-class ComputedGram:
+class ComputedGram(Gram):
     """The kernel matrix of rows with features."""
 
     def __init__(self, kernel: Kernel, X: Matrix) -> None:
         self._activation = kernel.activation()
-        self._rows = kernel.frame(X).store(X)
-        self._largest = float(self._rows.half_norms.max())
-        self.cost = value_cost(self._rows)
+        self.rows = kernel.frame(X).store(X)
+        self._largest = float(self.rows.half_norms.max())
+        self.cost = value_cost(self.rows)
         # The solver multiplies kernel values by each other, so their squares have to be finite.
-        if not max(self._largest, self.rounding(self._rows.half_norms.argmax(), DOUBLE)) < 1e130:
+        if not max(self._largest, self.rounding(self.rows.half_norms.argmax(), DOUBLE)) < 1e130:
             raise ValueError(
                 f"The {kernel.name} kernel overflows on these rows. Scale the features, "
                 "or lower gamma or the degree."
@@ -78,13 +84,13 @@ class ComputedGram:
     def block(self, which: np.ndarray, like: np.ndarray, team: Team) -> np.ndarray:
         block = _padded_square(len(which), like)
         flat, stride = block.reshape(-1), block.shape[1]
-        columns = interleave(self._rows, which, like)
+        columns = interleave(self.rows, which, like)
         unused = single_weights(DOUBLE)
 
         def fill(part: slice) -> None:
             target = flat[part.start :]
             sweep(
-                self._activation, self._rows, which[part], columns, unused, _NO_SUMS, target, stride
+                self._activation, self.rows, which[part], columns, unused, _NO_SUMS, target, stride
             )
 
         team.map(fill, _parts(len(which), len(which) * self.cost, team))
@@ -93,20 +99,20 @@ class ComputedGram:
     def apply(
         self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, like: np.ndarray, team: Team
     ) -> np.ndarray:
-        taken = interleave(self._rows, columns, like)
-        return apply(self._activation, self._rows, which, taken, single_weights(by), 1, team)[:, 0]
+        taken = interleave(self.rows, columns, like)
+        return apply(self._activation, self.rows, which, taken, single_weights(by), 1, team)[:, 0]
 
     def rounding(self, which: np.ndarray, like: np.ndarray) -> np.ndarray:
-        return rounding(self._activation, self._rows, which, self._largest, like)
+        return rounding(self._activation, self.rows, which, self._largest, like)
 
     def lengths(self, which: np.ndarray) -> np.ndarray | float:
         kind, offset, degree = self._activation
         if kind == POWER and offset >= 0:
-            return (2 * self._rows.half_norms[which] + offset) ** (degree / 2)
+            return (2 * self.rows.half_norms[which] + offset) ** (degree / 2)
         return 1.0 if kind == RBF else np.inf
 
 
-class GivenGram:
+class GivenGram(Gram):
     """A kernel matrix that the user has computed."""
 
     cost = 100.0

@@ -9,13 +9,19 @@ import numba
 from numba.core import event
 
 
-def compiled(function: Callable[..., Any]) -> Any:
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
     """Compile on first use, to run without the GIL, and keep the result on disk."""
-    compile_ = partial(numba.njit, function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
-        return compile_(cache=True)
+        return numba.njit(function, cache=True, **options)
     except RuntimeError:  # No folder is writable.
-        return compile_()
+        return numba.njit(function, **options)
+
+
+#: For loops that add up floats, which vectorise only if the order of the terms is free.
+summing = partial(compiled, fastmath={"reassoc", "contract"})
+#: For helpers that run once a row, where a call would cost more than the work.
+inlined = partial(compiled, forceinline=True)
 
 
 class _Notice(event.Listener):

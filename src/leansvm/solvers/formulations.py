@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from leansvm.solvers.problem import Problem
+from leansvm.solvers.problem import Problem, rebalanced
 
 
 def classification(
@@ -13,13 +13,5 @@ def classification(
     A `guess` at the coefficients need not be feasible.
     """
     lower, upper = np.minimum(signs * costs, 0), np.maximum(signs * costs, 0)
-    start = np.zeros(len(rows)) if guess is None else _balanced(np.clip(guess, lower, upper))
+    start = np.zeros(len(rows)) if guess is None else rebalanced(guess, lower, upper)
     return Problem(rows, signs, lower, upper, start)
-
-
-def _balanced(b: np.ndarray) -> np.ndarray:
-    """Make the sum zero by emptying the first rows of the heavier side."""
-    excess = b.sum()
-    heavy = np.maximum(b * np.sign(excess), 0)
-    taken = np.clip(abs(excess) - (np.cumsum(heavy) - heavy), 0, heavy)
-    return b - np.sign(excess) * np.where(taken > 1e-12 * heavy, taken, 0)

@@ -10,7 +10,9 @@ from typing import Protocol
 import numpy as np
 
 from leansvm.kernels.gram import DOUBLE, SINGLE, Gram
+from leansvm.kernels.linear import LinearGram
 from leansvm.kernels.threads import Team
+from leansvm.solvers.descent import head_start
 from leansvm.solvers.pivoting import Basis
 from leansvm.solvers.pool import Pool, WholePool, Work
 from leansvm.solvers.problem import Problem, Solution, Status, Survey
@@ -19,11 +21,11 @@ from leansvm.solvers.smo import smo
 #: Up to this many rows, float64 and a solution to full precision cost next to nothing.
 TINY = 200
 _FULL_PRECISION = 1e-11
-_SMALLEST_BLOCK, _LARGEST_BLOCK = 1024, 8192
 # Entries of a block that one compiled call may read, so that Ctrl-C is never kept waiting.
 _CALL = 2e8
 # Aiming a little inside the tolerance leaves room for rounding.
 _AIM = 0.9
+_ATTEMPTS = 4
 
 
 class Data(Protocol):
@@ -55,29 +57,37 @@ def solve(
         return Solution(problem.start, 0.0, 0.0, 0.0, 0, 0, Status.OPTIMAL)
     goal = min(tol, _FULL_PRECISION) if count <= TINY else tol
     # Float32 comes first wherever its rounding is small beside the margin.
-    widths = problem.upper - problem.lower
-    noise = gram.rounding(problem.rows, SINGLE)
-    coarse = count > TINY and noise.mean() * widths.max() * count**0.5 < 0.1
+    noise = gram.rounding(problem.rows, SINGLE).mean() * np.max(problem.upper - problem.lower)
+    coarse = count > TINY and noise * count**0.5 < 0.1
     limit = max(10**8, 10**4 * count) if max_steps is None else max_steps
-    work = Work(gram, team, SINGLE if coarse else DOUBLE, limit)
+    work = Work(gram, team, SINGLE if coarse else DOUBLE, limit, _ceiling(gram, problem))
+    if isinstance(gram, LinearGram) and count > gram.block_sizes[0] and not problem.start.any():
+        start, work.kernel_values = head_start(gram, problem, goal, team)
+        problem = problem._replace(start=start)
     pool = WholePool(work, problem)
 
-    for _ in range(4):
+    for _ in range(_ATTEMPTS):
         precision = work.precision
-        floor = 30 * noise.mean() * widths.max() if precision is SINGLE else 0.0
-        improve(pool, work, max(_AIM * goal, floor), report)
+        improve(pool, work, max(_AIM * goal, 30 * noise if precision is SINGLE else 0), report)
         size = np.sqrt(np.sum(pool.b**2)) + np.sqrt(np.sum(problem.start**2))
         pool.verify(32 * size * gram.rounding(problem.rows, precision))
         state = pool.survey(goal)
-        if state.gap <= goal or work.steps >= limit:
+        if state.gap <= tol or work.obstacle(pool.b):
             break
 
-    failure = Status.STEP_LIMIT if work.steps >= limit else Status.PRECISION_LIMIT
-    status = Status.OPTIMAL if state.gap <= tol else failure
+    status = Status.OPTIMAL if state.gap <= tol else work.obstacle(pool.b) or Status.PRECISION_LIMIT
     squared_norm = float(np.sum(pool.b * (problem.targets - pool.r)))
     return Solution(
         pool.b, state.intercept, state.gap, squared_norm, work.steps, work.kernel_values, status
     )
+
+
+def _ceiling(gram: Gram, problem: Problem) -> float:
+    """The size of a coefficient that turns float64's rounding into a visible error."""
+    rounding = gram.rounding(problem.rows, DOUBLE)
+    # Rounding grows with the longest row. An outlier must not lower the others' ceiling much.
+    typical = np.sqrt(rounding.min() * rounding.max()) or rounding.mean() or 1e-16
+    return max(1e-3 * max(1, np.abs(problem.targets).max()) / typical, 2 * problem.start.max())
 
 
 def improve(
@@ -87,10 +97,7 @@ def improve(
     while (state := data.survey(tol)).gap > tol:
         report(state.gap)
         wanted = int(1.5 * state.free) + min(2 * state.violators, state.free)
-        block = min(
-            max(wanted, _SMALLEST_BLOCK),
-            _LARGEST_BLOCK * 4 // max(4, work.precision.itemsize * 3 // 4),
-        )
+        block = int(np.clip(wanted, *work.gram.block_sizes))
         nested = len(data) // 4 > 2 * block
         size = len(data) // 4 if nested else len(data) if len(data) <= 1.25 * block else block
         part = data.candidates(size, state, tol)
@@ -101,7 +108,7 @@ def improve(
         if nested:
             going = improve(part, work, goal)
         else:
-            spare = int(0.002 * work.gram.cost * len(data))
+            spare = int(0.002 * work.gram.cost * work.gram.effort(len(data), size) / size)
             going = _solve_block(part, goal, _AIM * tol, spare)
         data.absorb(part)
         if not going:
@@ -113,7 +120,8 @@ def _solve_block(part: Pool, goal: float, tol: float, spare: int) -> bool:
     """Reach `goal`, and go on toward `tol` for the `spare` steps that are cheap beside a round."""
     work = part.work
     K = work.block(part.rows)
-    arrays = K, part.lower, part.upper, part.b, part.r
+    bounds = np.maximum(part.lower, -work.ceiling), np.minimum(part.upper, work.ceiling)
+    arrays = K, *bounds, part.b, part.r
     rounding = work.gram.rounding(part.rows, DOUBLE)
     call = int(_CALL / (len(part) + 200))
     begun, basis = work.steps, None
@@ -122,7 +130,9 @@ def _solve_block(part: Pool, goal: float, tol: float, spare: int) -> bool:
         # SMO may spend about what pivoting would cost, before pivoting takes over.
         patience = 20 * len(part) + state.free**2 - (work.steps - begun)
         allowed = min(call, work.step_limit - work.steps)
-        if allowed <= 0 or (work.steps > begun and state.gap <= np.max(rounding * np.abs(part.b))):
+        if work.obstacle(part.b) or (
+            work.steps > begun and state.gap <= np.max(rounding * np.abs(part.b))
+        ):
             return False
         if patience > 0 and basis is None:
             steps = smo(

@@ -7,7 +7,8 @@ import numpy as np
 from leansvm.kernels.gram import DOUBLE, Gram
 from leansvm.kernels.jit import compiled
 from leansvm.kernels.threads import Team
-from leansvm.solvers.problem import Problem, Survey, survey
+from leansvm.solvers.chance import chance
+from leansvm.solvers.problem import Problem, Status, Survey, survey
 
 
 @dataclass
@@ -18,9 +19,17 @@ class Work:
     team: Team
     precision: np.ndarray
     step_limit: int
+    #: No coefficient may grow beyond this size.
+    ceiling: float
     steps: int = 0
     kernel_values: int = 0
     draws: int = 0
+
+    def obstacle(self, b: np.ndarray) -> Status | None:
+        """The limit that has been reached, if any."""
+        if np.abs(b).max() >= self.ceiling:
+            return Status.DIVERGED
+        return Status.STEP_LIMIT if self.steps >= self.step_limit else None
 
     def apply(self, which: np.ndarray, columns: np.ndarray, by: np.ndarray) -> np.ndarray:
         """`K[which][:, columns] @ by`."""
@@ -28,11 +37,11 @@ class Work:
         columns, by = columns[used], by[used]
         if not len(which) * len(columns):
             return np.zeros(len(which))
-        self.kernel_values += len(which) * len(columns)
+        self.kernel_values += self.gram.effort(len(which), len(columns))
         return self.gram.apply(which, columns, by, self.precision, self.team)
 
     def block(self, which: np.ndarray) -> np.ndarray:
-        self.kernel_values += len(which) ** 2
+        self.kernel_values += self.gram.effort(len(which), len(which))
         return self.gram.block(which, self.precision, self.team)
 
 
@@ -151,18 +160,16 @@ def _worth(
     """
     kept = max(size / 2, size - 2 * state.violators) / max(state.free, 1)
     worth = np.empty(len(b))
-    bits = np.uint64(seed) * np.uint64(0x9E3779B97F4A7C15)
     highest = lowest = 0
     for i in range(len(b)):
-        bits = bits * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-        chance = np.int64(bits >> np.uint64(11)) * 2.0**-53
+        draw = chance(seed, i)
         rises, falls = b[i] < upper[i], b[i] > lower[i]
         violation = max(
             r[i] - state.intercept if rises else -np.inf,
             state.intercept - r[i] if falls else -np.inf,
         )
-        worth[i] = tol + chance if violation > tol / 2 else violation
-        if rises & falls & (chance < kept):
+        worth[i] = tol + draw if violation > tol / 2 else violation
+        if rises & falls & (draw < kept):
             worth[i] = tol + 1
         if rises & (r[i] == state.top):
             highest = i

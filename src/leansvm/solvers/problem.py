@@ -25,6 +25,25 @@ class Problem(NamedTuple):
     start: np.ndarray
 
 
+def rebalanced(b: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """Coefficients near `b` that are within the bounds and sum to zero."""
+    b = np.clip(b, lower, upper)
+    excess = b.sum()
+    # Only rows on the heavier side give way, toward zero: the free ones a little each, and if that
+    # is not enough, as few others as it takes.
+    heavy = b * excess > 0
+    free = heavy & (b > lower) & (b < upper)
+    spare = b[free].sum()
+    if abs(spare) > abs(excess):
+        b[free] *= 1 - excess / spare
+    elif excess:
+        b[free] = 0
+        rest = np.flatnonzero(heavy & ~free)
+        kept = np.clip((np.cumsum(b[rest]) - (excess - spare)) / b[rest], 0, 1)
+        b[rest] *= np.where(np.abs(kept - kept.round()) < 1e-12, kept.round(), kept)
+    return b
+
+
 class Solution(NamedTuple):
     coefficients: np.ndarray
     intercept: float
@@ -40,7 +59,10 @@ class Solution(NamedTuple):
 class Status(Enum):
     OPTIMAL = auto()
     STEP_LIMIT = auto()
+    #: Rounding hides the rest of the gap.
     PRECISION_LIMIT = auto()
+    #: The coefficients grow until rounding would hide the margin itself.
+    DIVERGED = auto()
 
 
 class Survey(NamedTuple):
