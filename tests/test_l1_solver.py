@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 from sklearn.datasets import load_svmlight_file
 
-from leansvm.solvers import l1_inner
+from leansvm.solvers import l1, l1_inner
 from leansvm.solvers.l1 import solve
 
 
@@ -127,6 +127,33 @@ def test_restart_needs_few_pivots():
     start = pickle.loads(pickle.dumps(solve(X[:-1], signs[:-1], np.ones(999), 0.003)))
     assert solve(X[:-1], signs[:-1], np.ones(999), 0.003, start).iterations == 0
     assert solve(X, signs, np.ones(1000), 0.003, start).iterations < 50
+
+
+@given(problems())
+def test_rows_added_one_by_one(problem):
+    X, signs, weights, alpha = problem
+    solution = None
+    for count in range(max(2, len(signs) - 8), len(signs) + 1):
+        solution = solve(X[:count], signs[:count], weights[:count], alpha, solution)
+    assert_optimal(solution, *problem)
+
+
+@pytest.mark.parametrize(("width", "separation"), [(2, 0.5), (40, 1.0), (300, 3.0)])
+def test_new_rows_need_no_call_to_highs(monkeypatch, width, separation):
+    X, signs = blobs(150, width, separation=separation)
+    solution = solve(X[:20], signs[:20], np.ones(20), 0.01)
+    monkeypatch.delattr(l1, "simplex")
+    for count in range(21, 151):
+        solution = solve(X[:count], signs[:count], np.ones(count), 0.01, solution)
+    assert_optimal(solution, X, signs, np.ones(150), 0.01)
+
+
+def test_a_wrong_repair_is_noticed(monkeypatch):
+    X, signs = blobs(100, 5)
+    start = solve(X[:80], signs[:80], np.ones(80), 0.01)
+    monkeypatch.setattr(l1, "repair", lambda X, signs, shares, alpha, old, sums: (*old[:3], 0))
+    problem = X, signs, np.ones(100), 0.01
+    assert_optimal(solve(*problem, start), *problem)
 
 
 @pytest.mark.parametrize("separation", [1.0, 20.0])

@@ -9,9 +9,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from leansvm.estimators import validation as check
 from leansvm.estimators.geometry import record_margins
+from leansvm.kernels.rows import Matrix
 from leansvm.solvers import l1
 
 _RULES = {"alpha": check.NOT_NEGATIVE, "class_weight": check.CLASS_WEIGHT, "warm_start": check.FLAG}
+
+
+def against_the_rest(
+    X: Matrix, own: np.ndarray, weights: np.ndarray, alpha: float, start: l1.L1Solution | None
+) -> l1.L1Solution:
+    """Solve for the rows marked `own` against the others. All weights are positive."""
+    if not own.any():  # A class without weight is never predicted.
+        lowest = np.finfo(np.float64).min
+        return l1.L1Solution(np.zeros(X.shape[1]), lowest, np.empty(0, int), np.empty(0), 0, 0)
+    return l1.solve(X, np.where(own, 1.0, -1.0), weights, alpha, start)
 
 
 class L1SVC(ClassifierMixin, BaseEstimator):
@@ -82,16 +93,12 @@ class L1SVC(ClassifierMixin, BaseEstimator):
             if len(rows) < len(y):
                 X, weights = X[rows], weights[rows]
 
-            def solve(code: int) -> l1.L1Solution:
-                own = labels.codes[rows] == code
-                if not own.any():  # A class without weight is never predicted.
-                    lowest = np.finfo(np.float64).min
-                    return l1.L1Solution(np.zeros(X.shape[1]), lowest, rows[:0], np.empty(0), 0, 0)
-                signs = np.where(own, 1.0, -1.0)
-                return l1.solve(X, signs, weights, float(self.alpha), starts.get(code))
-
+            codes, alpha = labels.codes[rows], float(self.alpha)
             positives = [1] if len(self.classes_) == 2 else range(len(self.classes_))
-            self._solutions = {code: solve(code) for code in positives}
+            self._solutions = {
+                code: against_the_rest(X, codes == code, weights, alpha, starts.get(code))
+                for code in positives
+            }
             coef, intercept, support, dual, objective, pivots = zip(
                 *self._solutions.values(), strict=True
             )

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from leansvm.estimators import validation as check
 from leansvm.kernels.rows import Matrix
-from leansvm.selection.models import ESTIMATOR, Model, resolved
+from leansvm.selection.models import Model, check_estimator, resolved
 
 BUDGET = check.Rule(
     lambda value: not isinstance(value, bool) and check.whole_from(1).holds(value),
@@ -90,7 +90,7 @@ class ModelSelector(ClassifierMixin, Selector):
     estimator: Model | None
 
     def _check_parameters(self) -> None:
-        check.check_parameters(self, {"estimator": ESTIMATOR})
+        check_estimator(self)
         super()._check_parameters()
 
     def _fit(self, X: Matrix, labels: check.Labels) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from leansvm.estimators import validation as check
 from leansvm.selection.batches import Batch
-from leansvm.selection.learners import Learner
+from leansvm.selection.learners import learner_for
 from leansvm.selection.models import Model
 from leansvm.selection.online import OnlineSelector
 
@@ -61,7 +61,7 @@ class HingeSelector(OnlineSelector):
         self.threshold = threshold
 
     def _start(self, length: int | None) -> None:
-        self._learner = Learner(self._template)
+        self._learner = learner_for(self._template)
         self._class_count = 0
 
     def _offer(self, batch: Batch) -> None:

@@ -1,30 +1,164 @@
-"""Models that follow a growing set of rows, each fit starting from the one before."""
+"""Models that follow a growing set of rows, each fit starting from the one before.
+
+They call the solvers directly, because an estimator's checks cost more than such a fit.
+"""
+
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from leansvm.kernels.rows import Matrix
+from leansvm.estimators.l1svc import L1SVC, against_the_rest
+from leansvm.kernels.expansion import Expansion
+from leansvm.kernels.gram import ComputedGram, GivenGram, Gram, Kernel
+from leansvm.kernels.linear import LinearGram
+from leansvm.kernels.rows import Matrix, as_dense
+from leansvm.kernels.threads import Team, thread_count
 from leansvm.selection.batches import Batch
-from leansvm.selection.models import Model, margins, problem_signs, working_copy
+from leansvm.selection.models import Model, margins, problem_signs
+from leansvm.solvers.formulations import classification
+from leansvm.solvers.outer import solve
+
+_TRACE = 1e-10
+
+
+def learner_for(template: Model) -> "Learner":
+    """Return an untrained learner for an estimator whose gamma is a number."""
+    return _L1Learner(template) if isinstance(template, L1SVC) else _KernelLearner(template)
 
 
 class Learner:
     """The model of rows that are only ever appended to. Their codes run from 0 without gaps."""
 
     def __init__(self, template: Model) -> None:
-        self._template = template
+        self._template: Any = template
         self._signs = np.empty((0, 0))
 
     def train(self, kept: Batch, labels: np.ndarray) -> None:
         """Fit the rows, of two classes or more. `labels` gives the label of each code."""
-        classes = int(kept.codes.max()) + 1
-        if classes != len(self._signs):
-            self._signs = problem_signs(self._template, classes)
-            self._model = working_copy(self._template)
-            if isinstance(weights := self._template.class_weight, dict):
-                named = enumerate(labels[:classes].tolist())
-                self._model.class_weight = {code: weights.get(label, 1.0) for code, label in named}
-        self._model.fit(kept.X, kept.codes)
+        counts = np.bincount(kept.codes)
+        if len(counts) != len(self._signs):
+            self._signs = problem_signs(self._template, len(counts))
+            self._reset()
+        if self._template.class_weight == "balanced":
+            weights = counts.mean() / counts
+        else:
+            named = self._template.class_weight or {}
+            weights = np.array([named.get(label, 1) for label in labels.tolist()], float)
+        self._train(kept, weights[kept.codes])
 
     def losses(self, X: Matrix, codes: np.ndarray) -> np.ndarray:
         """1 - y f(x), at its worst among the binary problems that involve each row's class."""
-        return 1 - margins(self._model.decision_function(X), self._signs[codes]).min(axis=1)
+        return 1 - margins(self._scores(X), self._signs[codes]).min(axis=1)
+
+    def _reset(self) -> None:
+        """Forget the solutions, since there are other binary problems now."""
+        raise NotImplementedError
+
+    def _train(self, kept: Batch, weights: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def _scores(self, X: Matrix) -> np.ndarray:
+        """A line for each row and a column for each binary problem."""
+        raise NotImplementedError
+
+
+class _L1Learner(Learner):
+    def _reset(self) -> None:
+        self._solutions: list[Any] = [None] * self._signs.shape[1]
+
+    def _train(self, kept: Batch, weights: np.ndarray) -> None:
+        rows = slice(None) if weights.all() else np.flatnonzero(weights)
+        kept, weights, alpha = kept.take(rows), weights[rows], float(self._template.alpha)
+        self._solutions = [
+            against_the_rest(kept.X, signs[kept.codes] > 0, weights, alpha, start)
+            for signs, start in zip(self._signs.T, self._solutions, strict=True)
+        ]
+        self._coef = np.column_stack([solution.coef for solution in self._solutions])
+        self._intercepts = np.array([solution.intercept for solution in self._solutions])
+
+    def _scores(self, X: Matrix) -> np.ndarray:
+        return X @ self._coef + self._intercepts
+
+
+class _KernelLearner(Learner):
+    """Solves again only for the pairs of classes that the new rows can change."""
+
+    def _reset(self) -> None:
+        classes, pairs = self._signs.shape
+        self._classes = np.nonzero(self._signs.T)[1].reshape(pairs, 2)
+        # A row has a coefficient in each pair of its class: these pairs, in this order.
+        self._pairs = np.nonzero(self._signs)[1].reshape(classes, classes - 1)
+        self._coefficients = np.zeros((0, classes - 1))
+        self._intercepts, self._pinned = np.zeros(pairs), np.zeros(pairs, bool)
+
+    def _train(self, kept: Batch, weights: np.ndarray) -> None:
+        model, known = self._template, len(self._coefficients)
+        stale = self._stale(kept.take(slice(known, None))) if known else range(len(self._classes))
+        self._coefficients = np.pad(self._coefficients, ((0, kept.size - known), (0, 0)))
+        gram, team = self._gram(kept.X), Team(thread_count(model.n_jobs))
+        max_steps = None if model.max_iter == -1 else model.max_iter
+        for pair in stale:
+            signs = self._signs[kept.codes, pair]
+            rows = np.flatnonzero(signs * weights)
+            first, second = self._classes[pair]
+            places = rows, np.where(kept.codes[rows] == first, second - 1, first)
+            costs = model.C * weights[rows]
+            problem = classification(rows, signs[rows], costs, self._coefficients[places])
+            solution = solve(gram, problem, model.tol, team, max_steps)
+            sizes = np.abs(solution.coefficients)
+            full = sizes > (1 - _TRACE) * costs
+            self._pinned[pair] = np.any(~full & (sizes > _TRACE * sizes.max(initial=0)))
+            if not self._pinned[pair]:
+                # A trace of rounding must not pass for a free row and decide the intercept.
+                problem = problem._replace(start=np.where(full, signs[rows] * costs, 0.0))
+                solution = solve(gram, problem, model.tol, team, max_steps)
+            self._coefficients[places] = solution.coefficients
+            self._intercepts[pair] = solution.intercept
+        self._expand(kept)
+
+    def _stale(self, new: Batch) -> Iterable[int]:
+        if self._template.class_weight == "balanced" or len(self._classes) == 1:
+            return range(len(self._classes))
+        # A row outside the margin can still move an intercept that no free row pins down.
+        needed = np.where(self._pinned, 1, np.inf)
+        return np.flatnonzero(
+            (margins(self._scores(new.X), self._signs[new.codes]) < needed).any(0)
+        )
+
+    def _kernel(self) -> Kernel:
+        model = self._template
+        return Kernel(model.kernel, float(model.gamma), model.coef0, model.degree)
+
+    def _gram(self, X: Matrix) -> Gram:
+        if callable(kernel := self._template.kernel):
+            return GivenGram(np.asarray(as_dense(kernel(X, X)), float))
+        return LinearGram(X) if kernel == "linear" else ComputedGram(self._kernel(), X)
+
+    def _expand(self, kept: Batch) -> None:
+        """Prepare for scoring: gather the support vectors and their weights in each pair."""
+        used = self._coefficients != 0
+        rows, places = np.nonzero(used)
+        parts = self._coefficients[used], self._pairs[kept.codes[rows], places]
+        starts = np.append(0, used.sum(axis=1).cumsum())
+        if self._template.kernel == "linear":
+            weights = sparse.csr_array((*parts, starts), (kept.size, len(self._classes)))
+            self._coef = np.ascontiguousarray(as_dense(weights.T @ kept.X).T)
+            return
+        # One row is always there, so that a model without support vectors is no special case.
+        support = np.flatnonzero(used.any(axis=1) | (np.arange(kept.size) == 0))
+        shape = len(support), len(self._classes)
+        self._weights = sparse.csr_array((*parts, np.append(starts[support], len(rows))), shape)
+        self._support = kept.X[support]
+        if not callable(self._template.kernel):
+            self._expansion = Expansion(self._kernel(), self._support, self._weights, 0.0)
+
+    def _scores(self, X: Matrix) -> np.ndarray:
+        if callable(kernel := self._template.kernel):
+            sums = as_dense(kernel(X, self._support)) @ self._weights
+        elif kernel == "linear":
+            sums = X @ self._coef
+        else:
+            sums = self._expansion(X, Team(thread_count(self._template.n_jobs)))
+        return sums + self._intercepts

@@ -1,10 +1,11 @@
 """What selectors ask of an estimator: settled parameters, and the margins of rows."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.base import clone
 
+from leansvm.estimators import l1svc, svc
 from leansvm.estimators import validation as check
 from leansvm.estimators.kernel_machine import _variance
 from leansvm.estimators.l1svc import L1SVC
@@ -13,7 +14,7 @@ from leansvm.kernels.rows import Matrix
 
 Model: TypeAlias = SVC | L1SVC
 
-ESTIMATOR = check.Rule(
+_ESTIMATOR = check.Rule(
     lambda value: (
         value is None
         or isinstance(value, L1SVC)
@@ -21,6 +22,17 @@ ESTIMATOR = check.Rule(
     ),
     "None, a leansvm.L1SVC, or a leansvm.SVC whose kernel is not 'precomputed'",
 )
+
+
+def check_estimator(selector: Any) -> None:
+    """Check a selector's estimator and its parameters, which its first fit may be too late for."""
+    check.check_parameters(selector, {"estimator": _ESTIMATOR})
+    if (model := selector.estimator) is not None:
+        check.check_parameters(model, (svc if isinstance(model, SVC) else l1svc)._RULES)
+        if isinstance(model.class_weight, dict):
+            for weight in model.class_weight.values():
+                if not check.NOT_NEGATIVE.holds(weight):
+                    raise ValueError(f"class_weight must hold numbers from 0, not {weight!r}.")
 
 
 def gamma_needs_rows(estimator: Model | None) -> bool:

@@ -1,9 +1,12 @@
 """What the one-pass selectors share: everything but the decision to keep a row."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import unique_labels
@@ -50,9 +53,10 @@ class OnlineSelector(ModelSelector):
         """Pass the next rows of the stream.
 
         `classes` lists all labels that can occur. It is optional, and counts on the first call.
+        A batch that is refused as invalid leaves the selector as it was.
         """
         fresh = not hasattr(self, "n_samples_seen_")
-        with check.all_or_nothing(self):
+        with check.all_or_nothing(self) if fresh else nullcontext():
             if fresh:
                 self._check_parameters()
             X, y = validate_data(
@@ -71,8 +75,9 @@ class OnlineSelector(ModelSelector):
     def finish(self) -> Self:
         """Decide the rows that are still held. The stream may go on afterwards."""
         self._require_stream()
-        self._release()
-        self._drain()
+        with self._deciding():
+            self._release()
+            self._drain()
         return self
 
     def _fit(self, X: Matrix, labels: check.Labels) -> None:
@@ -85,7 +90,7 @@ class OnlineSelector(ModelSelector):
     def _open(
         self, X: Matrix, y: np.ndarray, declared: np.ndarray | None, length: int | None
     ) -> None:
-        self.n_samples_seen_ = 0
+        self.n_samples_seen_, self._unfinished = 0, False
         self._declared, self._length = declared, length
         self._labels, self._first_positions = y[:0].copy(), np.empty(0, int)
         self._kept = Store(X.shape[1], not sparse.issparse(X))
@@ -95,16 +100,29 @@ class OnlineSelector(ModelSelector):
     def _pass(self, X: Matrix, y: np.ndarray) -> None:
         X = as_dense(X) if self._kept.dense else sparse.csr_array(X)
         batch = Batch(X, self._encode(y), self.n_samples_seen_ + np.arange(len(y)))
-        self.n_samples_seen_ += batch.size
-        if self._prefix is not None:
-            length = PREFIX if gamma_needs_rows(self.estimator) else 1
-            missing = length - len(self._prefix)
-            self._prefix.add(batch.take(slice(missing)))
-            if len(self._prefix) == length:
-                self._release()
-            batch = batch.take(slice(missing, None))
-        if batch.size:
-            self._offer(batch)
+        with self._deciding():
+            self.n_samples_seen_ += batch.size
+            if self._prefix is not None:
+                length = PREFIX if gamma_needs_rows(self.estimator) else 1
+                missing = length - len(self._prefix)
+                self._prefix.add(batch.take(slice(missing)))
+                if len(self._prefix) == length:
+                    self._release()
+                batch = batch.take(slice(missing, None))
+            if batch.size:
+                self._offer(batch)
+
+    @contextmanager
+    def _deciding(self) -> Iterator[None]:
+        """Refuse to go on after a failure half way, which could keep rows twice or skip them."""
+        if self._unfinished:
+            raise RuntimeError(
+                "An earlier call failed or was interrupted while it decided rows, so this stream "
+                "cannot go on. The rows kept until then are in kept_rows_."
+            )
+        self._unfinished = True
+        yield
+        self._unfinished = False
 
     def _release(self) -> None:
         """Resolve gamma on the prefix, and offer its rows."""
@@ -141,6 +159,14 @@ class OnlineSelector(ModelSelector):
         self._require_stream()
         kept = self._kept.rows
         return kept.take(np.argsort(kept.positions))
+
+    def _train(self, X: Matrix, y: np.ndarray) -> Model:
+        model = clone(self._template)
+        if isinstance(model.class_weight, dict) and self._length is None:
+            # The estimator would refuse the weight of a class that is still to come.
+            present = set(y.tolist())
+            model.class_weight = {k: v for k, v in model.class_weight.items() if k in present}
+        return model.fit(X, y)
 
     def _model(self) -> Model:
         # A fresh fit, so that it is what anyone gets from these rows. It is made only on demand.

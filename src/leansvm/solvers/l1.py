@@ -135,9 +135,6 @@ def _repair(problem: _Problem, old: _Point) -> tuple[_Point, int] | None:
     if found is None:
         return None
     coef, intercept, dual, pivots = found
-    # At a degenerate vertex, rounding leaves traces beside the bounds.
-    dual = np.where(dual > 1 - ROUNDING, 1.0, dual * (dual > ROUNDING * dual.max()))
-    coef *= np.abs(coef) > ROUNDING * np.abs(coef).max()
     point, u = _point(problem, coef, intercept, dual), dual * shares
     proven = (
         _pressure(problem, point).max() <= alpha * (1 + TOLERANCE)

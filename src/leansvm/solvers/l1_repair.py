@@ -89,11 +89,15 @@ def repair(
     X.flags.writeable = False  # Numba would compile once more for writable arrays.
     vertex = _Vertex(used, z, sides, lines, pinned, edges, slack, inside)
     fills = dual[pinned]
-    loads = pressure / (np.abs(pressure).max() if count > 1 else max(np.abs(pressure).max(), alpha))
+    # A used feature was at the old limit, which tells what that was.
+    loads = pressure / max(np.abs(pressure).max(), alpha * (ROUNDING if count > 1 else 1))
     count, pivots = _follow(X, signs, shares, alpha, vertex, count, fills, loads)
     if not count:
         return None
     coef, dual = np.zeros(len(coef)), inside.astype(float)
+    # At a degenerate vertex, rounding leaves traces where there should be zeros and ones.
+    z[:count] *= np.abs(z[:count]) * np.abs(lines[:count]).max(axis=1) > ROUNDING
+    fills[fills < ROUNDING * fills[:count].max()], fills[fills > 1 - ROUNDING] = 0, 1
     coef[used[1:count]], dual[pinned[:count]] = z[1:count], fills[:count]
     return coef, float(z[0]), dual, pivots
 
