@@ -65,7 +65,9 @@ class OnlineSelector(ModelSelector):
             declared = None if classes is None else unique_labels(column_or_1d(classes))
             if fresh:
                 self._open(X, y, declared, None)
-            elif declared is not None and not np.array_equal(declared, self._declared):
+            elif declared is not None and (
+                self._declared is None or not np.array_equal(declared, self._declared)
+            ):
                 raise ValueError(
                     f"classes={declared.tolist()} is not what the first call to partial_fit gave."
                 )

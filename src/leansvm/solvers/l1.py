@@ -37,8 +37,8 @@ _BATCH = 32
 _MARGIN_WIDTH = 1e-6
 # Below this share of nonzero entries, sparse pivots cost less than dense Newton steps.
 _SPARSE = 0.1
-# With more entries than this in X, working sets cost less than pivots on all of it.
-_LARGEST_REPAIR = 2**22
+# Pivots on all of X, made dense, beat working sets up to this many entries: always, and at best.
+_SMALL_REPAIR, _LARGEST_REPAIR = 2**18, 2**22
 
 
 class L1Solution(NamedTuple):
@@ -129,7 +129,9 @@ def solve(
 def _repair(problem: _Problem, old: _Point) -> tuple[_Point, int] | None:
     """Return the optimum and the pivots to it, if it is near `old` and duality proves it."""
     X, signs, shares, alpha = problem
-    if math.prod(X.shape) > _LARGEST_REPAIR or np.count_nonzero(_stale(old)) > _BATCH:
+    # The size of a sparse matrix counts only its stored entries.
+    largest = min(_LARGEST_REPAIR, _SMALL_REPAIR + 2 * X.size / _SPARSE)
+    if math.prod(X.shape) > largest or np.count_nonzero(_stale(old)) > _BATCH:
         return None
     found = repair(as_dense(X), signs, shares, alpha, old, _sums(problem, old))
     if found is None:

@@ -23,6 +23,8 @@ from leansvm.solvers.l1_inner import ROUNDING, TOLERANCE, Floats
 
 _ON_MARGIN = 1e-7
 _MOST_NEW_FEATURES = 32
+# In multiplications, so that Ctrl-C is never kept waiting.
+_MOST_WORK = 10**9
 
 
 class _Vertex(NamedTuple):
@@ -126,7 +128,7 @@ def _follow(
         if inside[i]:
             _shift(steady, X[i], shares[i] * signs[i] / alpha)
 
-    for pivots in range(100 + 5 * count):
+    for pivots in range(min(100 + 5 * count, _MOST_WORK // (len(edges) * (rows + width)))):
         for p in range(count):
             work[p] = sides[p] - steady[used[p]]
         for j in range(width):
