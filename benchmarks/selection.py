@@ -48,7 +48,7 @@ def _side_by_side(job: Callable[..., Any], cases: Iterable[Any], *arguments: Any
 def _logged(job: Callable[..., Any], case: Any, *arguments: Any) -> Any:
     start = perf_counter()
     result = job(case, *arguments)
-    print(f"  {case}: {perf_counter() - start:.0f} s", file=sys.stderr)
+    print(f"  {getattr(case, 'data', case)}: {perf_counter() - start:.0f} s", file=sys.stderr)
     return result
 
 
@@ -253,7 +253,7 @@ def speed(folder: Path, rows: int | None) -> list[str]:
     highs = min(best_time(partial(solver.fit, solver.convert(X, y))) for solver in solvers)
 
     X, y, _, _ = _load("mnist", folder, rows)
-    budget = len(y) // 50
+    budget = max(len(y) // 50, 10)
     compact = fit_time(CompactSelector(SVC(C=10), budget, random_state=0), X, y)
     full = fit_time(SVC(C=10), X, y)
 

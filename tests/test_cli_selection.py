@@ -117,7 +117,7 @@ def test_compare_measures_every_method(run):
 
 def test_compare_samples_large_data(run):
     result = run("compare wine --methods random --alphas none --max-rows 50 --repeats 2 --json")
-    assert (result.json["n_rows"], result.json["budgets"]) == (50, [3, 5, 10, 20])
+    assert (result.json["n_rows"], result.json["budgets"]) == (50, [3, 5, 10, 20, 25])
     assert "Using 50 of 142" in result.err
 
 

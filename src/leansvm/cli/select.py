@@ -98,6 +98,8 @@ def _report(facts: dict[str, Any], model: dict[str, str]) -> dict[str, str]:
     if facts["accuracy"] is None:
         return lines | {"Accuracy": "not measured: every class has only one row"}
     scored = f"{facts['n_evaluated']:,} {facts['evaluation']} rows"
+    if facts["evaluation"] == "held-out":
+        scored += ", for a second choice made without them"
     random = f"{facts['accuracy_random']:.2%} ± {facts['spread_random']:.2%}"
     return lines | {
         "Accuracy": f"{facts['accuracy']:.2%} on {scored}",

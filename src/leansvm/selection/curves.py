@@ -182,10 +182,11 @@ class Trial:
 
 
 def usual_budgets(classes: int, largest: int) -> list[int]:
-    """The count of classes, and then counts from the series 5, 10, 20, 50 up to `largest`.
+    """The count of classes, then counts from the series 5, 10, 20, 50 and so on, and `largest`.
 
     >>> usual_budgets(2, 100)
     [2, 5, 10, 20, 50, 100]
     """
     steps = (digit * 10**power for power in range(len(str(largest))) for digit in (1, 2, 5))
-    return [classes, *(step for step in steps if 1.5 * classes < step <= largest)]
+    between = [step for step in steps if 1.5 * classes < step < largest]
+    return sorted({classes, *between, max(classes, largest)})
