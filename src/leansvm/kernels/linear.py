@@ -15,7 +15,7 @@ class LinearGram(ComputedGram):
     def __init__(self, X: Matrix) -> None:
         super().__init__(Kernel("linear"), X)
         # A block saves little when rounds are cheap, and hardly more rows than features are free.
-        self.block_sizes = 512, min(512 + 2 * X.shape[1], 8192)
+        self.block_sizes = 512, min(512 + 2 * X.shape[1], 8192 if self.rows.dense else 1536)
 
     def apply(
         self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, like: np.ndarray, team: Team

@@ -306,7 +306,7 @@ def _try_each(
                         c[i] -= step
                         for j in range(size):
                             s[j] += step * block[i, j]
-        smo(block, lower, upper, c, s, intercept, _TOLERANCE, steps)
+        smo(block, lower, upper, c, s, 0, (intercept, intercept), _TOLERANCE, steps)
         intercepts[trial] = survey(lower, upper, c, s, _TOLERANCE).intercept
         for i in range(size + 1):
             moves[trial, i] = c[i] - (b[i] if i < size else 0)

@@ -21,7 +21,8 @@ from leansvm.solvers.problem import Problem, rebalanced
 
 # The columns of the table of rows.
 _TARGET, _LOWER, _UPPER, _ALONG, _REACH, _B = range(6)
-_MOST_PASSES = 30
+# Sweeps allowed for the worst violation to halve.
+_PATIENCE = 30
 
 
 def head_start(
@@ -41,15 +42,17 @@ def head_start(
     w, order = np.zeros(rows.width), np.arange(count)
     sums, intercept = (0.0, 0.0), 0.0
     active, worst, sweeps, visits = count, np.inf, 0, 0
-    most_visits = _MOST_PASSES * count + gram.block_sizes[1] ** 2 / 16
-    # Once the sweeps have cost about as much as a block of the active rows, the block is quicker.
-    while sweeps < (active / 120) ** 2 and visits < most_visits:
+    best, deadline = np.inf, _PATIENCE
+    # A block takes over when it would cost no more than the sweeps so far, or when they stall.
+    while sweeps < min((active / 120) ** 2, deadline):
         team.check()
         whole, sweeps, visits = active == count, sweeps + 1, visits + active
         active, worst, sums = _sweep(
             rows, which, table, order[:active], w, sums, square + rho, intercept, worst / 4, sweeps
         )
         intercept += rho * sums[0]
+        if worst < best / 2:
+            best, deadline = worst, sweeps + _PATIENCE
         if worst <= tol / 10:
             if whole:
                 break

@@ -15,7 +15,7 @@ from leansvm.kernels.threads import Team
 from leansvm.solvers.descent import head_start
 from leansvm.solvers.pivoting import Basis
 from leansvm.solvers.pool import Pool, WholePool, Work
-from leansvm.solvers.problem import Problem, Solution, Status, Survey
+from leansvm.solvers.problem import Problem, Solution, State, Status
 from leansvm.solvers.smo import smo
 
 #: Up to this many rows, float64 and a solution to full precision cost next to nothing.
@@ -33,10 +33,10 @@ class Data(Protocol):
 
     def __len__(self) -> int: ...
 
-    def survey(self, tol: float) -> Survey:
+    def survey(self, tol: float) -> State:
         """Measure the optimality conditions over all rows."""
 
-    def candidates(self, size: int, state: Survey, tol: float) -> Pool:
+    def candidates(self, size: int, state: State, tol: float) -> Pool:
         """Hand over the rows that are most worth solving for."""
 
     def absorb(self, part: Pool) -> None:
@@ -54,13 +54,14 @@ def solve(
     """Solve until the gap over all rows, in float64, is at most `tol`, or until that is hopeless."""
     count = len(problem.rows)
     if not count:
-        return Solution(problem.start, 0.0, 0.0, 0.0, 0, 0, Status.OPTIMAL)
+        return Solution(problem.start, 0.0, 0.0, 0.0, 0.0, 0, 0, Status.OPTIMAL)
     goal = min(tol, _FULL_PRECISION) if count <= TINY else tol
     # Float32 comes first wherever its rounding is small beside the margin.
     noise = gram.rounding(problem.rows, SINGLE).mean() * np.max(problem.upper - problem.lower)
     coarse = count > TINY and noise * count**0.5 < 0.1
     limit = max(10**8, 10**4 * count) if max_steps is None else max_steps
-    work = Work(gram, team, SINGLE if coarse else DOUBLE, limit, _ceiling(gram, problem))
+    repeats = bool(np.bincount(problem.rows).max() > 1)
+    work = Work(gram, team, SINGLE if coarse else DOUBLE, limit, _ceiling(gram, problem), repeats)
     if isinstance(gram, LinearGram) and count > gram.block_sizes[0] and not problem.start.any():
         start, work.kernel_values = head_start(gram, problem, goal, team)
         problem = problem._replace(start=start)
@@ -77,8 +78,9 @@ def solve(
 
     status = Status.OPTIMAL if state.gap <= tol else work.obstacle(pool.b) or Status.PRECISION_LIMIT
     squared_norm = float(np.sum(pool.b * (problem.targets - pool.r)))
+    first, last = _centres(state)
     return Solution(
-        pool.b, state.intercept, state.gap, squared_norm, work.steps, work.kernel_values, status
+        pool.b, (first + last) / 2, (first - last) / 2, state.gap, squared_norm, work.steps, work.kernel_values, status
     )
 
 
@@ -87,7 +89,7 @@ def _ceiling(gram: Gram, problem: Problem) -> float:
     rounding = gram.rounding(problem.rows, DOUBLE)
     # Rounding grows with the longest row. An outlier must not lower the others' ceiling much.
     typical = np.sqrt(rounding.min() * rounding.max()) or rounding.mean() or 1e-16
-    return max(1e-3 * max(1, np.abs(problem.targets).max()) / typical, 2 * problem.start.max())
+    return max(1e-3 * max(1, np.abs(problem.targets).max()) / typical, 2 * np.abs(problem.start).sum())
 
 
 def improve(
@@ -116,12 +118,16 @@ def improve(
     return True
 
 
+def _centres(state: State) -> tuple[float, float]:
+    return state.groups[0].intercept, state.groups[-1].intercept
+
+
 def _solve_block(part: Pool, goal: float, tol: float, spare: int) -> bool:
     """Reach `goal`, and go on toward `tol` for the `spare` steps that are cheap beside a round."""
     work = part.work
     K = work.block(part.rows)
     bounds = np.maximum(part.lower, -work.ceiling), np.minimum(part.upper, work.ceiling)
-    arrays = K, *bounds, part.b, part.r
+    arrays = K, *bounds, part.b, part.r, part.split
     rounding = work.gram.rounding(part.rows, DOUBLE)
     call = int(_CALL / (len(part) + 200))
     begun, basis = work.steps, None
@@ -136,7 +142,7 @@ def _solve_block(part: Pool, goal: float, tol: float, spare: int) -> bool:
             return False
         if patience > 0 and basis is None:
             steps = smo(
-                *arrays, state.intercept, _AIM * goal, min(allowed, max(patience, len(part)))
+                *arrays, _centres(state), _AIM * goal, min(allowed, max(patience, len(part)))
             )
         elif work.precision is DOUBLE:
             basis = basis or Basis(len(part))
@@ -146,5 +152,5 @@ def _solve_block(part: Pool, goal: float, tol: float, spare: int) -> bool:
         work.steps += max(1, steps)
     allowed = min(spare, call, work.step_limit - work.steps)
     if state.gap > tol and allowed > 0:
-        work.steps += smo(*arrays, state.intercept, _AIM * tol, allowed)
+        work.steps += smo(*arrays, _centres(state), _AIM * tol, allowed)
     return True

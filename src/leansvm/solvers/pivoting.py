@@ -6,7 +6,8 @@ and the sum is kept. It ends at the minimum along that direction d, where i join
 bound, where the row that hit it leaves. So the count of pivots does not depend on the conditioning.
 
 L L' = K[F, F] + rho. The constant rho changes nothing on sum(d) = 0, and lets the factor exist
-whenever the problem on F has a single minimum.
+whenever the problem on F has a single minimum. With two groups of rows, sums, equal residuals and
+rho all hold within each group. A group's first row in the basis is its *anchor*.
 """
 
 import numpy as np
@@ -30,12 +31,13 @@ class Basis:
         upper: np.ndarray,
         b: np.ndarray,
         r: np.ndarray,
+        split: int,
         tol: float,
         max_steps: int,
     ) -> int:
         """Improve `b` and `r` in place, as `smo` does. A pivot counts as the steps that it costs."""
         steps, self.size = _pivot(
-            K, lower, upper, b, r, tol, max_steps, self.members, self.factor, self.size
+            K, lower, upper, b, r, split, tol, max_steps, self.members, self.factor, self.size
         )
         return steps
 
@@ -47,6 +49,7 @@ def _pivot(
     upper: np.ndarray,
     b: np.ndarray,
     r: np.ndarray,
+    split: int,
     tol: float,
     max_steps: int,
     F: np.ndarray,
@@ -57,39 +60,39 @@ def _pivot(
     rho = 1e-300
     for k in range(count):
         rho = max(rho, abs(K[k, k]))
-    u, e, d, Kd = np.empty(count), np.empty(count), np.empty(count + 1), np.empty(stride)
+    u, e, d, Kd = np.empty(count), np.empty((count, 2)), np.empty(count + 1), np.empty(stride)
     steps, i = 0, -1
     while steps < max_steps:
+        first = second = -1
+        for k in range(size - 1, -1, -1):
+            first, second = (F[k], second) if F[k] < split else (first, F[k])
         if i < 0:
-            i = _worst_row(lower, upper, b, r, F, size, tol)
-            if i < 0:
+            gap, i = _worst_row(lower, upper, b, r, 0, split, first)
+            other_gap, other = _worst_row(lower, upper, b, r, split, count, second)
+            if not max(gap, other_gap) > tol:
                 break
+            i = i if gap > other_gap else other
         steps += 1 + size // 2
-        if size == 0:
-            F[0], L[0, 0], size, i = i, np.sqrt(abs(K[i, i]) + rho), 1, -1
-            continue
 
-        # Rounding lets the basis drift apart. A Newton step on the basis alone then mends it.
+        # Rounding lets the basis drift apart. If i is in it, a Newton step on the basis mends that.
         entering = 1
         for k in range(size):
             entering &= F[k] != i
-        ee = eu = 0.0
         for k in range(size):
-            uk, ek = K[i, F[k]] + rho if entering else r[F[0]] - r[F[k]], 1.0
+            early = F[k] < split
+            if entering:
+                uk = K[i, F[k]] + rho * (early == (i < split))
+            else:
+                uk = r[first if early else second] - r[F[k]]
+            e0, e1 = 1.0 * early, 1.0 - early
             for m in range(k):
-                uk, ek = uk - L[k, m] * u[m], ek - L[k, m] * e[m]
-            u[k], e[k] = uk / L[k, k], ek / L[k, k]
-            ee, eu = ee + e[k] * e[k], eu + e[k] * u[k]
-        for k in range(size):
-            d[k] = (eu - entering) / ee * e[k] - u[k]
-        excess = float(entering)
-        for k in range(size - 1, -1, -1):
-            dk = d[k] = d[k] / L[k, k]
-            excess += dk
-            for m in range(k):
-                d[m] -= L[k, m] * dk
-        d[0] -= excess
+                uk, e0, e1 = uk - L[k, m] * u[m], e0 - L[k, m] * e[m, 0], e1 - L[k, m] * e[m, 1]
+            u[k], e[k, 0], e[k, 1] = uk / L[k, k], e0 / L[k, k], e1 / L[k, k]
         F[size], d[size], moving = i, 1.0, size + entering
+        if (first if i < split else second) < 0:
+            size, i = _append(L, u, size, abs(K[i, i]) + rho), -1
+            continue
+        _direction(F, L, u, e, size, moving, split, d)
 
         for m in range(stride):
             Kd[m] = 0
@@ -98,8 +101,9 @@ def _pivot(
                 accumulate(Kd, m, load(K, F[k] * stride + m), d[k])
         slope = curvature = length = 0.0
         for k in range(moving):
-            slope += d[k] * (r[F[k]] - r[F[0]])
-            curvature += d[k] * (Kd[F[k]] - Kd[F[0]])
+            anchor = first if F[k] < split else second
+            slope += d[k] * (r[F[k]] - r[anchor])
+            curvature += d[k] * (Kd[F[k]] - Kd[anchor])
             length += d[k] * d[k] * abs(K[F[k], F[k]])
         step, blocked = slope / max(curvature, 1e-16 * (length or 1.0)), -1
         for k in range(moving):
@@ -120,13 +124,7 @@ def _pivot(
                 if entering:
                     continue
         elif entering:
-            pivot = K[i, i] + rho
-            for k in range(size):
-                L[size, k] = u[k]
-                pivot -= u[k] * u[k]
-            if pivot > 0:
-                L[size, size] = np.sqrt(pivot)
-                size += 1
+            size = _append(L, u, size, K[i, i] + rho)
         i = -1
     return steps, size
 
@@ -137,20 +135,66 @@ def _worst_row(
     upper: np.ndarray,
     b: np.ndarray,
     r: np.ndarray,
-    F: np.ndarray,
-    size: int,
-    tol: float,
-) -> int:
-    """The end of the gap that is farther from the basis, or -1 if the gap is closed."""
+    start: int,
+    stop: int,
+    anchor: int,
+) -> tuple[float, int]:
+    """The gap of a group, and the row at that end of it which is farther from the anchor."""
     top, bottom, highest, lowest = -np.inf, np.inf, 0, 0
-    for k in range(len(b)):
+    for k in range(start, stop):
         if (r[k] > top) & (b[k] < upper[k]):
             top, highest = r[k], k
         if (r[k] < bottom) & (b[k] > lower[k]):
             bottom, lowest = r[k], k
-    if not top - bottom > tol:
-        return -1
-    return highest if size == 0 or top - r[F[0]] > r[F[0]] - bottom else lowest
+    return top - bottom, highest if anchor < 0 or top - r[anchor] > r[anchor] - bottom else lowest
+
+
+@compiled
+def _direction(
+    F: np.ndarray,
+    L: np.ndarray,
+    u: np.ndarray,
+    e: np.ndarray,
+    size: int,
+    moving: int,
+    split: int,
+    d: np.ndarray,
+) -> None:
+    """Solve L'd = e @ multipliers - u, with the two multipliers that keep the groups' sums.
+
+    L e holds the groups' indicators. If `moving` exceeds `size`, row `F[size]` moves by one.
+    """
+    excess0 = 1.0 * (moving > size and F[size] < split)
+    excess1 = moving - size - excess0
+    a00, a01, a11, y0, y1 = 0.0, 0.0, 0.0, -excess0, -excess1
+    for k in range(size):
+        a00, a01, a11 = a00 + e[k, 0] ** 2, a01 + e[k, 0] * e[k, 1], a11 + e[k, 1] ** 2
+        y0, y1 = y0 + e[k, 0] * u[k], y1 + e[k, 1] * u[k]
+    a00, a11 = a00 or 1.0, a11 or 1.0  # A group may have no row in the basis.
+    second = (y1 - y0 * (a01 / a00)) / (a11 - a01 * (a01 / a00))
+    first = (y0 - a01 * second) / a00
+    for k in range(size):
+        d[k] = first * e[k, 0] + second * e[k, 1] - u[k]
+    for k in range(size - 1, -1, -1):
+        dk = d[k] = d[k] / L[k, k]
+        excess0, excess1 = (excess0 + dk, excess1) if F[k] < split else (excess0, excess1 + dk)
+        for m in range(k):
+            d[m] -= L[k, m] * dk
+    for k in range(size):  # The anchors take up what rounding leaves over.
+        if F[k] < split:
+            d[k], excess0 = d[k] - excess0, 0.0
+        else:
+            d[k], excess1 = d[k] - excess1, 0.0
+
+
+@compiled
+def _append(L: np.ndarray, u: np.ndarray, size: int, diagonal: float) -> int:
+    """Add a row to the factor, unless it depends on the others. Return the new size."""
+    for k in range(size):
+        L[size, k] = u[k]
+        diagonal -= u[k] * u[k]
+    L[size, size] = np.sqrt(diagonal)
+    return size + (diagonal > 0)
 
 
 @compiled

@@ -1,6 +1,8 @@
 """A problem's rows in memory, with their coefficients b and residuals r (see `problem`)."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from leansvm.kernels.gram import DOUBLE, Gram
 from leansvm.kernels.jit import compiled
 from leansvm.kernels.threads import Team
 from leansvm.solvers.chance import chance
-from leansvm.solvers.problem import Problem, Status, Survey, survey
+from leansvm.solvers.problem import Problem, State, Status, Survey, survey
 
 
 @dataclass
@@ -21,6 +23,8 @@ class Work:
     step_limit: int
     #: No coefficient may grow beyond this size.
     ceiling: float
+    #: Whether a row may have several coefficients, whose kernel values are then computed once.
+    repeats: bool
     steps: int = 0
     kernel_values: int = 0
     draws: int = 0
@@ -33,12 +37,16 @@ class Work:
 
     def apply(self, which: np.ndarray, columns: np.ndarray, by: np.ndarray) -> np.ndarray:
         """`K[which][:, columns] @ by`."""
-        used = by != 0
-        columns, by = columns[used], by[used]
+        repeats: Any = slice(None)
+        if self.repeats:
+            which, repeats = _distinct(which)
+            columns, merged = _distinct(columns)
+            by = np.bincount(merged, by)
+        columns, by = columns[by != 0], by[by != 0]
         if not len(which) * len(columns):
-            return np.zeros(len(which))
+            return np.zeros(len(which))[repeats]
         self.kernel_values += self.gram.effort(len(which), len(columns))
-        return self.gram.apply(which, columns, by, self.precision, self.team)
+        return self.gram.apply(which, columns, by, self.precision, self.team)[repeats]
 
     def block(self, which: np.ndarray) -> np.ndarray:
         self.kernel_values += self.gram.effort(len(which), len(which))
@@ -55,26 +63,43 @@ class Pool:
     upper: np.ndarray
     b: np.ndarray
     r: np.ndarray
-    places: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    split: int
+    places: np.ndarray
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def survey(self, tol: float) -> Survey:
-        return survey(self.lower, self.upper, self.b, self.r, tol)
+    def survey(self, tol: float) -> State:
+        groups = [survey(*arrays, tol) for arrays in self._groups()]
+        gaps, free, violators = zip(*((s.gap, s.free, s.violators) for s in groups), strict=True)
+        return State(max(gaps), sum(free), sum(violators), groups)
 
-    def candidates(self, size: int, state: Survey, tol: float) -> "Pool":
+    def candidates(self, size: int, state: State, tol: float) -> "Pool":
         """The `size` rows that are most worth solving for."""
         if size >= len(self):
             places = np.arange(len(self))
         else:
             self.work.draws += 1
-            worth = _worth(
-                self.lower, self.upper, self.b, self.r, state, size, tol, self.work.draws
-            )
+            # Free rows leave half of the room to violators if those need it.
+            share = max(size / 2, size - 2 * state.violators) / max(state.free, 1)
+            worth = self._for_rows(_worth, state, share, tol, self.work.draws)
             places = np.sort(np.argpartition(worth, -size)[-size:])
-        arrays = self.rows, self.lower, self.upper, self.b, self.r
-        return Pool(self.work, *(array[places] for array in arrays), places)  # type: ignore[call-arg]
+        rows, lower, upper, b, r = (
+            array[places] for array in (self.rows, self.lower, self.upper, self.b, self.r)
+        )
+        split = int(np.searchsorted(places, self.split))
+        return Pool(self.work, rows, lower, upper, b, r, split, places)
+
+    def _groups(self) -> list[tuple[np.ndarray, ...]]:
+        arrays = self.lower, self.upper, self.b, self.r
+        if not self.split:
+            return [arrays]
+        return list(zip(*(np.split(array, [self.split]) for array in arrays), strict=True))
+
+    def _for_rows(self, function: Callable[..., np.ndarray], state: State, *more: Any) -> np.ndarray:
+        """A figure for each row, from a function of a group's arrays and survey."""
+        groups = zip(self._groups(), state.groups, strict=True)
+        return np.concatenate([function(*arrays, group, *more) for arrays, group in groups])
 
     def absorb(self, part: "Pool") -> None:
         """Take over a part's coefficients, and bring the other residuals up to date."""
@@ -97,9 +122,9 @@ class WholePool(Pool):
     """
 
     def __init__(self, work: Work, problem: Problem) -> None:
-        rows, self.targets, lower, upper, start = problem
+        rows, self.targets, lower, upper, start, split = problem
         r = self.targets - work.apply(rows, rows, start)
-        super().__init__(work, rows, lower, upper, start.copy(), r)
+        super().__init__(work, rows, lower, upper, start.copy(), r, split, rows[:0])
         self.doubt = np.zeros(len(rows))
 
     def verify(self, doubt: np.ndarray) -> None:
@@ -126,7 +151,13 @@ class WholePool(Pool):
         return affected
 
     def _slack(self, judge: Pool) -> np.ndarray:
-        return _slack(self.lower, self.upper, self.b, self.r, judge.survey(0.0))
+        return self._for_rows(_slack, judge.survey(0.0))
+
+
+def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique` with its inverse, but without a sort."""
+    present = np.bincount(rows) > 0
+    return np.flatnonzero(present), np.cumsum(present)[rows] - 1
 
 
 @compiled
@@ -149,16 +180,15 @@ def _worth(
     b: np.ndarray,
     r: np.ndarray,
     state: Survey,
-    size: int,
+    share: float,
     tol: float,
     seed: int,
 ) -> np.ndarray:
     """Rank rows: the pair that makes the gap, free rows, violators, and then the nearest others.
 
     The worst violators lie close together and add few support vectors, so violators are drawn at
-    random. Free rows leave them half of the room if they need it.
+    random, and so is the `share` of the free rows that is sure of a place.
     """
-    kept = max(size / 2, size - 2 * state.violators) / max(state.free, 1)
     worth = np.empty(len(b))
     highest = lowest = 0
     for i in range(len(b)):
@@ -169,7 +199,7 @@ def _worth(
             state.intercept - r[i] if falls else -np.inf,
         )
         worth[i] = tol + draw if violation > tol / 2 else violation
-        if rises & falls & (draw < kept):
+        if rises & falls & (draw < share):
             worth[i] = tol + 1
         if rises & (r[i] == state.top):
             highest = i

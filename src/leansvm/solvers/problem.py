@@ -7,6 +7,9 @@ K is the kernel matrix of `rows`, t the targets and b the signed coefficients. T
 r = t - Kb. At the optimum no row that can rise has a larger residual than a row that can fall; the
 *gap* is the largest such difference. The model is f(x) = sum(b[i] K(x, rows[i])) + intercept, and
 the intercept is the residual that all *free* rows, those strictly within their bounds, share.
+
+With a `split`, the rows before it and the rows from it on are two *groups*. Each keeps its own sum,
+and so has its own gap and intercept.
 """
 
 from enum import Enum, auto
@@ -23,6 +26,7 @@ class Problem(NamedTuple):
     lower: np.ndarray
     upper: np.ndarray
     start: np.ndarray
+    split: int = 0
 
 
 def rebalanced(b: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
@@ -46,7 +50,10 @@ def rebalanced(b: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarra
 
 class Solution(NamedTuple):
     coefficients: np.ndarray
+    #: With two groups, the mean of their intercepts.
     intercept: float
+    #: Half of the first group's intercept less the last's.
+    offset: float
     gap: float
     #: b'Kb, the squared length of the weight vector in feature space.
     squared_norm: float
@@ -66,7 +73,7 @@ class Status(Enum):
 
 
 class Survey(NamedTuple):
-    """The optimality conditions: `top` and `bottom` are the residuals that make the gap."""
+    """The optimality conditions of a group: `top` and `bottom` are the residuals that make the gap."""
 
     gap: float
     intercept: float
@@ -74,6 +81,15 @@ class Survey(NamedTuple):
     bottom: float
     free: int
     violators: int
+
+
+class State(NamedTuple):
+    """The optimality conditions of a whole problem."""
+
+    gap: float
+    free: int
+    violators: int
+    groups: list[Survey]
 
 
 @compiled
