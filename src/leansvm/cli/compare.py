@@ -16,7 +16,7 @@ _THRESHOLDS = "0.1,0.5,1"
 def compare(
     source: Annotated[
         str | None,
-        Argument(metavar="[DATA]", help="As for train. Without it, you are asked for a set."),
+        Argument(metavar="DATA", help="As for train. Without it, you are asked for a set."),
     ] = None,
     *,
     methods: Annotated[str, Option(metavar="A,B", help=f"Some of {', '.join(Method)}.")] = "all",
