@@ -1,9 +1,10 @@
-"""What every kernel estimator does: resolve the kernel, solve its problems, and score rows."""
+"""What every kernel estimator does: resolve the kernel, record the solution, and score rows."""
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -13,50 +14,49 @@ from sklearn.utils import Tags, _safe_indexing, check_array, check_consistent_le
 from sklearn.utils.validation import check_is_fitted
 
 from leansvm.estimators import validation as check
-from leansvm.estimators.progress import gap_bar
+from leansvm.estimators.gamma import resolve_gamma
+from leansvm.estimators.jobs import Fit
 from leansvm.kernels.expansion import Expansion
-from leansvm.kernels.gram import ComputedGram, GivenGram, Gram, Kernel
+from leansvm.kernels.gram import ComputedGram, Gram, Kernel
 from leansvm.kernels.linear import LinearGram
 from leansvm.kernels.rows import Matrix, as_dense
+from leansvm.kernels.stored import GivenGram
 from leansvm.kernels.threads import Team, thread_count
-from leansvm.solvers.outer import TINY, solve
-from leansvm.solvers.problem import Problem, Solution, Status
-
-RULES = {
-    "kernel": check.one_of("linear", "poly", "rbf", "sigmoid", "precomputed")
-    | check.Rule(callable, "a function"),
-    "degree": check.whole_from(0),
-    "gamma": check.one_of("scale", "auto") | check.NOT_NEGATIVE,
-    "coef0": check.number(np.isfinite, "a finite number"),
-    "tol": check.POSITIVE,
-    "shrinking": check.FLAG,
-    "cache_size": check.POSITIVE,
-    "verbose": check.FLAG | check.whole_from(0),
-    "max_iter": check.whole_from(-1),
-    "warm_start": check.FLAG,
-    "n_jobs": check.JOBS,
-}
+from leansvm.solvers.outer import TINY
+from leansvm.solvers.problem import Status
 
 # Numbers held for one batch of rows being scored.
 _BATCH = 2**23
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class KernelMachine(BaseEstimator):
-    """The base of the kernel estimators. A subclass states its problems and lays out the results."""
+    """The base of the kernel estimators, with the parameters that they share (see `SVC`)."""
 
-    kernel: Any
-    degree: int
-    gamma: Any
-    coef0: float
-    tol: float
-    verbose: bool
-    max_iter: int
-    n_jobs: int | None
-    intercept_: np.ndarray
+    kernel: Any = "rbf"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    tol: float = 1e-3
+    shrinking: bool = True
+    cache_size: float = 200
+    verbose: bool = False
+    max_iter: int = -1
+    n_jobs: int | None = None
 
-    def _weights(self) -> sparse.csr_array:
-        """The coefficients, with a line for each support vector and a column for each output."""
-        raise NotImplementedError
+    _rules: ClassVar = {
+        "kernel": check.one_of("linear", "poly", "rbf", "sigmoid", "precomputed")
+        | check.Rule(callable, "a function"),
+        "degree": check.whole_from(0),
+        "gamma": check.one_of("scale", "auto", "knn") | check.NOT_NEGATIVE,
+        "coef0": check.number(np.isfinite, "a finite number"),
+        "tol": check.POSITIVE,
+        "shrinking": check.FLAG,
+        "cache_size": check.POSITIVE,
+        "verbose": check.FLAG | check.whole_from(0),
+        "max_iter": check.whole_from(-1),
+        "n_jobs": check.JOBS,
+    }
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -72,7 +72,7 @@ class KernelMachine(BaseEstimator):
             raise TypeError("Sparse precomputed kernels are not supported.")
         return check.training_data(self, X, y)
 
-    def _gram(self, X: Any, weights: np.ndarray) -> Gram:
+    def _gram(self, X: Any, weights: np.ndarray, codes: np.ndarray) -> Gram:
         if callable(self.kernel) or self.kernel == "precomputed":
             self.gamma_ = 0.0
             matrix = self._call_kernel(X, X) if callable(self.kernel) else X
@@ -85,10 +85,7 @@ class KernelMachine(BaseEstimator):
         if self.kernel == "linear":
             self.gamma_ = 1.0
             return LinearGram(X)
-        if self.gamma == "scale":
-            self.gamma_ = 1 / (X.shape[1] * spread) if (spread := _variance(X, weights)) else 1.0
-        else:
-            self.gamma_ = 1 / X.shape[1] if self.gamma == "auto" else float(self.gamma)
+        self.gamma_ = resolve_gamma(self.gamma, X, weights, codes)
         return ComputedGram(self._kernel(), X)
 
     def _kernel(self) -> Kernel:
@@ -97,49 +94,30 @@ class KernelMachine(BaseEstimator):
     def _call_kernel(self, A: Any, B: Any) -> np.ndarray:
         return check_array(as_dense(self.kernel(A, B)), dtype=np.float64, input_name="kernel")
 
-    def _solve(self, gram: Gram, problems: Sequence[Problem]) -> list[Solution]:
-        """Solve side by side if there are many problems, and else one by one on all threads."""
-        team = Team(thread_count(self.n_jobs))
-        sizes = [len(problem.rows) for problem in problems]
-        many = len(problems) >= 2 * team.size and max(sizes) ** 2 * gram.cost > 1e7
-        inner = team.alone() if many else team
-        max_steps = None if self.max_iter == -1 else self.max_iter
-        order = np.argsort(sizes, kind="stable")[::-1].tolist()
-
-        with gap_bar(len(problems), self.tol, self.verbose) as report:
-
-            def run(k: int) -> Solution:
-                found = solve(
-                    gram, problems[k], self.tol, inner, max_steps, lambda gap: report(k, gap)
-                )
-                report(k, 0.0)
-                return found
-
-            found = team.map(run, order) if many else [run(k) for k in order]
-        solutions = [found[place] for place in np.argsort(order)]
-        supports = [np.count_nonzero(solution.coefficients) for solution in solutions]
-        one_pass = max(1, sum(map(gram.effort, sizes, supports)))
-        self.n_passes_ = float(sum(solution.kernel_values for solution in solutions) / one_pass)
-        return solutions
-
-    def _record(self, X: Any, support: np.ndarray, solutions: Sequence[Solution]) -> None:
+    def _record(
+        self, X: Any, support: np.ndarray, dual_coef: np.ndarray, fits: Sequence[Fit]
+    ) -> None:
         """Set the attributes that all kernel estimators share, and warn of a poor solution."""
         self.support_ = support.astype(np.int32)
         self.shape_fit_ = X.shape if hasattr(X, "shape") else (len(X),)
         if callable(self.kernel):
             self._support_rows = _safe_indexing(X, support)
+        self.dual_coef_: Matrix = dual_coef
         if callable(self.kernel) or self.kernel == "precomputed":
-            self.support_vectors_ = np.empty((0, 0))
+            self.support_vectors_: Matrix = np.empty((0, 0))
+        elif sparse.issparse(X):
+            self.support_vectors_ = sparse.csr_matrix(X[support])
+            self.dual_coef_ = sparse.csr_matrix(dual_coef)
         else:
-            self.support_vectors_ = (
-                sparse.csr_matrix(X[support]) if sparse.issparse(X) else X[support]
-            )
+            self.support_vectors_ = X[support]
+        solutions = [fit.solution for fit in fits]
         self.intercept_ = np.array([solution.intercept for solution in solutions])
-        self.n_iter_ = np.array([solution.steps for solution in solutions])
         self.optimality_gap_ = max(solution.gap for solution in solutions)
+        one_pass = max(1, sum(fit.one_pass for fit in fits))
+        self.n_passes_ = sum(solution.kernel_values for solution in solutions) / one_pass
         self._scorer = _Scorer()
 
-        worst = max(solutions, key=lambda solution: solution.gap)
+        worst = max(solutions, key=lambda each: (each.status is not Status.OPTIMAL, each.gap))
         self.fit_status_ = int(worst.status is not Status.OPTIMAL)
         if self.fit_status_:
             if worst.status is not Status.STEP_LIMIT:
@@ -152,12 +130,16 @@ class KernelMachine(BaseEstimator):
                 f"The optimality gap is {worst.gap:.2g}, above tol={self.tol:g}: {cause}. Consider "
                 "scaling the features, as StandardScaler does, or a lower C, gamma or degree.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
 
     @cached_property
     def _scorer(self) -> "_Scorer":
         return _Scorer()
+
+    def _weights(self) -> sparse.csr_array:
+        """The coefficients, with a line for each support vector and a column for each output."""
+        return sparse.csr_array(self.dual_coef_.T)
 
     @property
     def coef_(self) -> Matrix:
@@ -175,7 +157,7 @@ class KernelMachine(BaseEstimator):
             X = check.rows_to_score(self, X)
         if self._scorer.sums is None:
             self._scorer.sums = self._summation()
-        count = X.shape[0] if hasattr(X, "shape") else len(X)
+        count = check.row_count(X)
         width = len(self.support_) if callable(self.kernel) else min(self.n_features_in_, 1024)
         size = max(1, _BATCH // (width + len(self.intercept_)))
         if self.kernel == "linear":  # Nothing the size of the rows is made.
@@ -210,19 +192,3 @@ class _Scorer:
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return _Scorer, ()
-
-
-def _variance(X: Matrix, weights: np.ndarray) -> float:
-    """The variance of all entries, with each row counted as often as its weight."""
-    shares = weights / (weights.sum() * X.shape[1])
-    with np.errstate(over="ignore", invalid="ignore"):
-        sums = X @ np.ones(X.shape[1]) if sparse.issparse(X) else np.einsum("ij->i", X)
-        squares = X.multiply(X).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
-        mean, square = np.sum(shares * sums), np.sum(shares * np.ravel(squares))
-    if not np.isfinite(square):
-        raise ValueError("The squares of these features overflow. Scale them.")
-    if square - mean**2 < 1e-6 * square:  # The subtraction would lose most of its digits.
-        centred = as_dense(X) - mean
-        variance = np.sum(shares * np.einsum("ij,ij->i", centred, centred))
-        return float(variance) if variance > 1e-28 * square else 0.0
-    return float(square - mean**2)

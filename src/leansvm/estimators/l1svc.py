@@ -1,6 +1,6 @@
 """The linear classifier with an L1 penalty."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -11,18 +11,6 @@ from leansvm.estimators import validation as check
 from leansvm.estimators.geometry import record_margins
 from leansvm.kernels.rows import Matrix
 from leansvm.solvers import l1
-
-_RULES = {"alpha": check.NOT_NEGATIVE, "class_weight": check.CLASS_WEIGHT, "warm_start": check.FLAG}
-
-
-def against_the_rest(
-    X: Matrix, own: np.ndarray, weights: np.ndarray, alpha: float, start: l1.L1Solution | None
-) -> l1.L1Solution:
-    """Solve for the rows marked `own` against the others. All weights are positive."""
-    if not own.any():  # A class without weight is never predicted.
-        lowest = np.finfo(np.float64).min
-        return l1.L1Solution(np.zeros(X.shape[1]), lowest, np.empty(0, int), np.empty(0), 0, 0)
-    return l1.solve(X, np.where(own, 1.0, -1.0), weights, alpha, start)
 
 
 class L1SVC(ClassifierMixin, BaseEstimator):
@@ -62,6 +50,12 @@ class L1SVC(ClassifierMixin, BaseEstimator):
     (array([[1., 0.]]), array([0, 1]))
     """
 
+    _rules: ClassVar = {
+        "alpha": check.NOT_NEGATIVE,
+        "class_weight": check.CLASS_WEIGHT,
+        "warm_start": check.FLAG,
+    }
+
     def __init__(
         self,
         alpha: float = 0.01,
@@ -80,7 +74,7 @@ class L1SVC(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A row's weight has the effect of repeating it that many times."""
-        check.check_parameters(self, _RULES)
+        check.check_parameters(self, self._rules)
         starts = getattr(self, "_solutions", {}) if self.warm_start else {}
         with check.all_or_nothing(self):
             X, y = check.training_data(self, X, y)

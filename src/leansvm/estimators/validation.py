@@ -41,6 +41,7 @@ NONE = Rule(lambda v: v is None, "None")
 FLAG = Rule(lambda v: isinstance(v, bool | np.bool_), "True or False")
 POSITIVE = number(lambda v: 0 < v < np.inf, "a positive number")
 NOT_NEGATIVE = number(lambda v: 0 <= v < np.inf, "a number from 0")
+SHARE = number(lambda v: 0 < v <= 1, "a number above 0 and at most 1")
 JOBS = NONE | Rule(lambda v: isinstance(v, Integral) and v != 0, "a whole number other than 0")
 CLASS_WEIGHT = NONE | one_of("balanced") | Rule(lambda v: isinstance(v, dict), "a dict")
 
@@ -80,6 +81,10 @@ def rows_to_score(estimator: BaseEstimator, X: Any) -> Matrix:
     ):
         return X
     return validate_data(estimator, X, accept_sparse="csr", dtype=np.float64, reset=False)
+
+
+def row_count(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X if hasattr(X, "__len__") else np.asarray(X))
 
 
 def row_weights(sample_weight: Any, count: int) -> np.ndarray:

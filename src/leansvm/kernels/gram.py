@@ -5,7 +5,6 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from leansvm.kernels.jit import compiled
 from leansvm.kernels.rows import Columns, Frame, Matrix, Rows, interleave
 from leansvm.kernels.simd import PADDING, aligned
 from leansvm.kernels.threads import Team
@@ -82,7 +81,7 @@ class ComputedGram(Gram):
             )
 
     def block(self, which: np.ndarray, like: np.ndarray, team: Team) -> np.ndarray:
-        block = _padded_square(len(which), like)
+        block = padded_square(len(which), like)
         flat, stride = block.reshape(-1), block.shape[1]
         columns = interleave(self.rows, which, like)
         unused = single_weights(DOUBLE)
@@ -93,7 +92,7 @@ class ComputedGram(Gram):
                 self._activation, self.rows, which[part], columns, unused, _NO_SUMS, target, stride
             )
 
-        team.map(fill, _parts(len(which), len(which) * self.cost, team))
+        team.map(fill, parts(len(which), len(which) * self.cost, team))
         return block
 
     def apply(
@@ -112,35 +111,6 @@ class ComputedGram(Gram):
         return 1.0 if kind == RBF else np.inf
 
 
-class GivenGram(Gram):
-    """A kernel matrix that the user has computed."""
-
-    cost = 100.0
-
-    def __init__(self, matrix: np.ndarray) -> None:
-        self._matrix = np.ascontiguousarray(matrix).view()
-        self._matrix.flags.writeable = False
-        self._largest = max(matrix.max(), -matrix.min())
-
-    def block(self, which: np.ndarray, like: np.ndarray, team: Team) -> np.ndarray:
-        block = _padded_square(len(which), like)
-        _gather(self._matrix, which, block)
-        return block
-
-    def apply(
-        self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, like: np.ndarray, team: Team
-    ) -> np.ndarray:
-        parts = _parts(len(which), len(columns) * self.cost, team)
-        sums = team.map(lambda part: _combine(self._matrix, which[part], columns, by), parts)
-        return np.concatenate([DOUBLE, *sums])
-
-    def rounding(self, which: np.ndarray, like: np.ndarray) -> np.ndarray:
-        return np.full(len(which), np.finfo(like.dtype).eps / 2 * self._largest)
-
-    def lengths(self, which: np.ndarray) -> np.ndarray | float:
-        return np.inf
-
-
 def apply(
     activation: Activation,
     rows: Rows,
@@ -155,7 +125,7 @@ def apply(
     unused = columns.values[:0]
     team.map(
         lambda part: sweep(activation, rows, which[part], columns, weights, sums[part], unused, 0),
-        _parts(len(which), len(columns.half_norms) * value_cost(rows), team),
+        parts(len(which), len(columns.half_norms) * value_cost(rows), team),
     )
     return sums
 
@@ -185,32 +155,15 @@ def rounding(
         return unit * activation.degree * argument**activation.degree
 
 
-def _parts(count: int, cost_of_row: float, team: Team) -> list[slice]:
+def parts(count: int, cost_of_row: float, team: Team) -> list[slice]:
+    """Cut rows into tasks for the team's threads."""
     work = min(max(count * cost_of_row / (4 * team.size), _LEAST_TASK), _MOST_TASK)
     size = PADDING * math.ceil(work / max(1, cost_of_row) / PADDING)
     return [slice(start, start + size) for start in range(0, count, size)]
 
 
-def _padded_square(count: int, like: np.ndarray) -> np.ndarray:
+def padded_square(count: int, like: np.ndarray) -> np.ndarray:
     # An odd number of vectors to a line keeps the lines from sharing cache sets.
     stride = PADDING * (math.ceil(count / PADDING) | 1)
     # NumPy, unlike Numba, asks for huge pages, which a large block fills several times faster.
     return aligned.py_func(count * stride, like).reshape(count, stride)
-
-
-@compiled
-def _gather(matrix: np.ndarray, which: np.ndarray, block: np.ndarray) -> None:
-    for i, row in enumerate(which):
-        for j in range(block.shape[1]):
-            block[i, j] = matrix[row, which[j]] if j < len(which) else 0
-
-
-@compiled
-def _combine(
-    matrix: np.ndarray, which: np.ndarray, columns: np.ndarray, by: np.ndarray
-) -> np.ndarray:
-    sums = np.zeros(len(which))
-    for i, row in enumerate(which):
-        for j, column in enumerate(columns):
-            sums[i] += matrix[row, column] * by[j]
-    return sums

@@ -11,9 +11,10 @@ from scipy import sparse
 
 from leansvm.estimators.l1svc import L1SVC, against_the_rest
 from leansvm.kernels.expansion import Expansion
-from leansvm.kernels.gram import ComputedGram, GivenGram, Gram, Kernel
+from leansvm.kernels.gram import ComputedGram, Gram, Kernel
 from leansvm.kernels.linear import LinearGram
 from leansvm.kernels.rows import Matrix, as_dense
+from leansvm.kernels.stored import GivenGram
 from leansvm.kernels.threads import Team, thread_count
 from leansvm.selection.batches import Batch
 from leansvm.selection.models import Model, margins, problem_signs

@@ -5,9 +5,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from sklearn.base import clone
 
-from leansvm.estimators import l1svc, svc
 from leansvm.estimators import validation as check
-from leansvm.estimators.kernel_machine import _variance
+from leansvm.estimators.gamma import resolve_gamma
 from leansvm.estimators.l1svc import L1SVC
 from leansvm.estimators.svc import SVC
 from leansvm.kernels.rows import Matrix
@@ -28,7 +27,7 @@ def check_estimator(selector: Any) -> None:
     """Check a selector's estimator and its parameters, which its first fit may be too late for."""
     check.check_parameters(selector, {"estimator": _ESTIMATOR})
     if (model := selector.estimator) is not None:
-        check.check_parameters(model, (svc if isinstance(model, SVC) else l1svc)._RULES)
+        check.check_parameters(model, model._rules)
         if isinstance(model.class_weight, dict):
             for weight in model.class_weight.values():
                 if not check.NOT_NEGATIVE.holds(weight):
@@ -38,16 +37,20 @@ def check_estimator(selector: Any) -> None:
 def gamma_needs_rows(estimator: Model | None) -> bool:
     """Whether the model depends on the spread of the rows that `resolved` is given."""
     if isinstance(estimator, SVC):
-        return estimator.gamma == "scale" and estimator.kernel in ("rbf", "poly", "sigmoid")
+        return estimator.gamma in ("scale", "knn") and estimator.kernel in (
+            "rbf",
+            "poly",
+            "sigmoid",
+        )
     return estimator is None
 
 
 def resolved(estimator: Model | None, X: Matrix) -> Model:
     """Return an unfitted copy whose gamma is the number that it stands for on these rows."""
     model = SVC() if estimator is None else clone(estimator)
-    if isinstance(model, SVC) and model.gamma in ("scale", "auto"):
-        spread = _variance(X, np.ones(X.shape[0])) if gamma_needs_rows(model) else 1.0
-        model.set_params(gamma=1 / (X.shape[1] * spread) if spread else 1.0)
+    if isinstance(model, SVC) and isinstance(model.gamma, str):
+        rule, count = model.gamma if gamma_needs_rows(model) else "auto", X.shape[0]
+        model.set_params(gamma=resolve_gamma(rule, X, np.ones(count), np.zeros(count, int)))
     return model
 
 

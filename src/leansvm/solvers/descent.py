@@ -17,7 +17,7 @@ from leansvm.kernels.rows import Rows
 from leansvm.kernels.simd import prefetch
 from leansvm.kernels.threads import Team
 from leansvm.solvers.chance import chance
-from leansvm.solvers.problem import Problem, rebalanced
+from leansvm.solvers.problem import Problem, rebalanced, survey
 
 # The columns of the table of rows.
 _TARGET, _LOWER, _UPPER, _ALONG, _REACH, _B = range(6)
@@ -28,8 +28,13 @@ _PATIENCE = 30
 def head_start(
     gram: LinearGram, problem: Problem, tol: float, team: Team
 ) -> tuple[np.ndarray, int]:
-    """Return feasible coefficients near the optimum, from zero, and the count of rows visited."""
+    """Return feasible coefficients near the optimum, and the count of rows visited."""
     rows, which, count = gram.rows, problem.rows, len(problem.rows)
+    w, total = combination(rows, which, problem.start), float(problem.start.sum())
+    r = problem.targets - products(rows, which, w) if w.any() else problem.targets
+    state = survey(problem.lower, problem.upper, problem.start, r, tol)
+    if state.violators < gram.block_sizes[0] / 2:  # A warm start that one block will finish.
+        return problem.start, count
     sample = which[:: max(1, count // 1000)].copy()
     mean = combination(rows, sample, np.full(len(sample), 1 / len(sample)))
     along, square = products(rows, which, mean), np.sum(mean * mean)
@@ -37,10 +42,11 @@ def head_start(
     rho = 0.03 * curvature.mean() + 1e-12 * square or 1.0
     # What a step needs of its row lies together, because the rows come in random order.
     limits = problem.targets, problem.lower, problem.upper
-    table = np.column_stack([*limits, along, 1 / (curvature + rho), np.zeros(count)])
+    table = np.column_stack([*limits, along, 1 / (curvature + rho), problem.start])
 
-    w, order = np.zeros(rows.width), np.arange(count)
-    sums, intercept = (0.0, 0.0), 0.0
+    order = np.arange(count)
+    w_mean = float(np.sum(w * mean))
+    sums, intercept = (0.0, w_mean), state.intercept + w_mean  # For the centred rows.
     active, worst, sweeps, visits = count, np.inf, 0, 0
     best, deadline = np.inf, _PATIENCE
     # A block takes over when it would cost no more than the sweeps so far, or when they stall.
@@ -57,7 +63,7 @@ def head_start(
             if whole:
                 break
             active = count
-    return rebalanced(table[:, _B], problem.lower, problem.upper), visits
+    return rebalanced(table[:, _B], problem.lower, problem.upper, total), visits
 
 
 @compiled

@@ -59,7 +59,4 @@ def _filled(bounds: np.ndarray, total: float) -> np.ndarray:
     order = np.argsort(np.arange(len(bounds)) * 0.6180339887 % 1)
     filled = np.empty(len(bounds))
     filled[order] = np.clip(total - (np.cumsum(bounds[order]) - bounds[order]), 0, bounds[order])
-    # A row that only rounding keeps from a bound would count as free, and fix the intercept.
-    for bound in 0, bounds:
-        filled = np.where(np.abs(filled - bound) < 1e-12 * total, bound, filled)
     return filled

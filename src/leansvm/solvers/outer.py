@@ -62,7 +62,7 @@ def solve(
     limit = max(10**8, 10**4 * count) if max_steps is None else max_steps
     repeats = bool(np.bincount(problem.rows).max() > 1)
     work = Work(gram, team, SINGLE if coarse else DOUBLE, limit, _ceiling(gram, problem), repeats)
-    if isinstance(gram, LinearGram) and count > gram.block_sizes[0] and not problem.start.any():
+    if isinstance(gram, LinearGram) and count > gram.block_sizes[0] and not problem.split:
         start, work.kernel_values = head_start(gram, problem, goal, team)
         problem = problem._replace(start=start)
     pool = WholePool(work, problem)
@@ -70,6 +70,7 @@ def solve(
     for _ in range(_ATTEMPTS):
         precision = work.precision
         improve(pool, work, max(_AIM * goal, 30 * noise if precision is SINGLE else 0), report)
+        pool.snap()
         size = np.sqrt(np.sum(pool.b**2)) + np.sqrt(np.sum(problem.start**2))
         pool.verify(32 * size * gram.rounding(problem.rows, precision))
         state = pool.survey(goal)
@@ -80,7 +81,14 @@ def solve(
     squared_norm = float(np.sum(pool.b * (problem.targets - pool.r)))
     first, last = _centres(state)
     return Solution(
-        pool.b, (first + last) / 2, (first - last) / 2, state.gap, squared_norm, work.steps, work.kernel_values, status
+        pool.b,
+        (first + last) / 2,
+        (first - last) / 2,
+        state.gap,
+        squared_norm,
+        work.steps,
+        work.kernel_values,
+        status,
     )
 
 
@@ -89,7 +97,9 @@ def _ceiling(gram: Gram, problem: Problem) -> float:
     rounding = gram.rounding(problem.rows, DOUBLE)
     # Rounding grows with the longest row. An outlier must not lower the others' ceiling much.
     typical = np.sqrt(rounding.min() * rounding.max()) or rounding.mean() or 1e-16
-    return max(1e-3 * max(1, np.abs(problem.targets).max()) / typical, 2 * np.abs(problem.start).sum())
+    return max(
+        1e-3 * max(1, np.abs(problem.targets).max()) / typical, 2 * np.abs(problem.start).sum()
+    )
 
 
 def improve(

@@ -96,7 +96,9 @@ class Pool:
             return [arrays]
         return list(zip(*(np.split(array, [self.split]) for array in arrays), strict=True))
 
-    def _for_rows(self, function: Callable[..., np.ndarray], state: State, *more: Any) -> np.ndarray:
+    def _for_rows(
+        self, function: Callable[..., np.ndarray], state: State, *more: Any
+    ) -> np.ndarray:
         """A figure for each row, from a function of a group's arrays and survey."""
         groups = zip(self._groups(), state.groups, strict=True)
         return np.concatenate([function(*arrays, group, *more) for arrays, group in groups])
@@ -126,6 +128,16 @@ class WholePool(Pool):
         r = self.targets - work.apply(rows, rows, start)
         super().__init__(work, rows, lower, upper, start.copy(), r, split, rows[:0])
         self.doubt = np.zeros(len(rows))
+
+    def snap(self) -> None:
+        """Put on its bound a coefficient that only rounding keeps free, or it pins the intercept."""
+        reach = 1e-13 * np.abs(self.b).max()
+        for bound in self.lower, self.upper:
+            np.copyto(
+                self.b,
+                bound,
+                where=np.abs(self.b - bound) < np.minimum(reach, (self.upper - self.lower) / 2),
+            )
 
     def verify(self, doubt: np.ndarray) -> None:
         """Add to the doubt, and recompute in float64 the residuals that it makes uncertain."""

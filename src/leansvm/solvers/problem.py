@@ -29,22 +29,24 @@ class Problem(NamedTuple):
     split: int = 0
 
 
-def rebalanced(b: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-    """Coefficients near `b` that are within the bounds and sum to zero."""
+def rebalanced(b: np.ndarray, lower: np.ndarray, upper: np.ndarray, total: float = 0) -> np.ndarray:
+    """Coefficients near `b` that are within the bounds and add up to `total`."""
     b = np.clip(b, lower, upper)
-    excess = b.sum()
-    # Only rows on the heavier side give way, toward zero: the free ones a little each, and if that
-    # is not enough, as few others as it takes.
-    heavy = b * excess > 0
-    free = heavy & (b > lower) & (b < upper)
-    spare = b[free].sum()
+    excess = b.sum() - total
+    # Coefficients give way toward zero where that can suffice, and else toward their other bound.
+    ends = lower if excess > 0 else upper
+    if total * excess >= 0:
+        ends = np.where(b * excess > 0, 0.0, b)
+    room, free = b - ends, (b > lower) & (b < upper)
+    # The free ones give a little each. If that is not enough, as few others go as it takes.
+    spare = room[free].sum()
     if abs(spare) > abs(excess):
-        b[free] *= 1 - excess / spare
+        b[free] -= room[free] * (excess / spare)
     elif excess:
-        b[free] = 0
-        rest = np.flatnonzero(heavy & ~free)
-        kept = np.clip((np.cumsum(b[rest]) - (excess - spare)) / b[rest], 0, 1)
-        b[rest] *= np.where(np.abs(kept - kept.round()) < 1e-12, kept.round(), kept)
+        b[free] = ends[free]
+        rest = np.flatnonzero(~free & (room != 0))
+        kept = np.clip((np.cumsum(room[rest]) - (excess - spare)) / room[rest], 0, 1)
+        b[rest] = ends[rest] + kept * room[rest]
     return b
 
 

@@ -1,0 +1,253 @@
+"""What the kernel classifiers share: binary problems from many classes, and classes from scores."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import log_expit
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
+
+from leansvm.estimators import calibration
+from leansvm.estimators import validation as check
+from leansvm.estimators.geometry import record_margins
+from leansvm.estimators.jobs import Fit, Solver, run_jobs
+from leansvm.estimators.kernel_machine import KernelMachine
+from leansvm.estimators.one_vs_one import pair_weights, tally
+from leansvm.kernels.rows import as_dense
+
+
+class Binary(NamedTuple):
+    """One binary problem's rows, the positive ones first. A class of None is all the others."""
+
+    rows: np.ndarray
+    signs: np.ndarray
+    positive: int
+    negative: int | None
+
+    def among(self, chosen: np.ndarray) -> "Binary":
+        """The same problem on those of its rows that a mask over all rows marks."""
+        kept = chosen[self.rows]
+        return self._replace(rows=self.rows[kept], signs=self.signs[kept])
+
+
+class Part(NamedTuple):
+    """What a binary problem adds to the model."""
+
+    positive: int
+    negative: int | None
+    fit: Fit
+    #: The slope and offset that calibrate its scores.
+    sigmoid: tuple[float, float] | None
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class KernelClassifier(ClassifierMixin, KernelMachine):
+    """The base of `SVC` and `NuSVC`, which differ in how they solve one binary problem."""
+
+    probability: bool = False
+    class_weight: dict[Any, float] | str | None = None
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    multi_class: str = "ovo"
+    random_state: Any = None
+
+    _rules: ClassVar = KernelMachine._rules | {
+        "probability": check.FLAG,
+        "class_weight": check.CLASS_WEIGHT,
+        "decision_function_shape": check.one_of("ovr", "ovo"),
+        "break_ties": check.FLAG,
+        "multi_class": check.one_of("ovo", "ovr"),
+    }
+
+    def _solve(self, solver: Solver, binary: Binary, weights: np.ndarray, near: Fit | None) -> Fit:
+        """Solve a problem. `weights` are those of all rows, and `near` is a fit to start from."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. A row's weight has the effect of repeating it that many times."""
+        check.check_parameters(self, self._rules)
+        earlier = dict(enumerate(self._earlier_parts()))
+        with check.all_or_nothing(self):
+            X, y = self._training_data(X, y)
+            weights = check.row_weights(sample_weight, len(y))
+            self.classes_, codes, self.class_weight_ = check.encode_labels(
+                y, weights, self.class_weight
+            )
+            gram = self._gram(X, weights, codes)
+            weights = weights * self.class_weight_[codes]
+            binaries = self._binaries(codes, weights > 0)
+            folds = self._folds(codes, weights)
+
+            def job(solver: Solver, k: int) -> Part:
+                return self._part(solver, binaries[k], weights, folds, earlier.get(k))
+
+            solves = 1 if folds is None else 1 + calibration.FOLDS
+            row_sets = [binary.rows for binary in binaries]
+            self._assemble(X, codes, run_jobs(self, gram, row_sets, job, solves))
+        return self
+
+    def _earlier_parts(self) -> list[Part]:
+        return []
+
+    def _binaries(self, codes: np.ndarray, used: np.ndarray) -> list[Binary]:
+        classes = range(len(self.classes_))
+        members = [np.flatnonzero((codes == code) & used) for code in classes]
+
+        def binary(positive: int, negative: int | None) -> Binary:
+            others = (
+                np.flatnonzero((codes != positive) & used)
+                if negative is None
+                else members[negative]
+            )
+            signs = np.repeat([1.0, -1.0], [len(members[positive]), len(others)])
+            return Binary(np.concatenate([members[positive], others]), signs, positive, negative)
+
+        if len(classes) == 2:
+            return [binary(1, 0)]
+        if self.multi_class == "ovr":
+            return [binary(code, None) for code in classes]
+        return [binary(*pair) for pair in combinations(classes, 2)]
+
+    def _names(self, binary: Binary) -> str:
+        """The classes of a problem, for a message."""
+        names = [repr(name) for name in self.classes_.tolist()]
+        if binary.negative is None:
+            return f"The class {names[binary.positive]} and the rest"
+        first, second = sorted([binary.positive, binary.negative])
+        return f"The classes {names[first]} and {names[second]}"
+
+    def _folds(self, codes: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
+        """Each row's fold for calibration, if that is wanted."""
+        if not self.probability:
+            return None
+        lonely = self.classes_[np.bincount(codes, weights > 0) == 1].tolist()
+        if lonely:
+            raise ValueError(
+                f"The class {lonely[0]!r} has too few rows for probability=True, which holds rows "
+                "out: each class needs at least 2."
+            )
+        seed = (
+            0 if self.random_state is None else check_random_state(self.random_state).randint(2**31)
+        )
+        return calibration.assign_folds(codes, weights, seed)
+
+    def _part(
+        self,
+        solver: Solver,
+        binary: Binary,
+        weights: np.ndarray,
+        folds: np.ndarray | None,
+        near: Part | None,
+    ) -> Part:
+        rows, signs, positive, negative = binary
+        fit = self._solve(solver, binary, weights, near.fit if near else None)
+        if negative is None and not np.any(signs > 0):  # A class without weight never wins.
+            fit = fit._replace(solution=fit.solution._replace(intercept=np.finfo(np.float64).min))
+        if folds is None:
+            return Part(positive, negative, fit, None)
+        scores = np.empty(len(rows))
+        for fold in range(calibration.FOLDS):
+            held = folds[rows] == fold
+            unseen = self._solve(solver, binary.among(folds != fold), weights, fit)
+            scores[held] = solver.scores(unseen, rows[held])
+        return Part(positive, negative, fit, calibration.fit_sigmoid(scores, signs, weights[rows]))
+
+    def _assemble(self, X: Any, codes: np.ndarray, parts: list[Part]) -> None:
+        """Set the fitted attributes."""
+        fits = [part.fit for part in parts]
+        support = np.flatnonzero(np.bincount(np.concatenate([fit.support for fit in fits])))
+        support = support[np.argsort(codes[support], kind="stable")]
+        places = np.empty(len(codes), np.int64)
+        places[support] = np.arange(len(support))
+        classes = len(self.classes_)
+        dual_coef = np.zeros((classes - (parts[0].negative is not None), len(support)))
+        for positive, negative, fit, _ in parts:
+            lines: Any = positive
+            if negative is not None:
+                first, second = sorted([positive, negative])
+                lines = np.where(codes[fit.support] == first, second - 1, first)
+            dual_coef[lines, places[fit.support]] = fit.coefficients
+        self._record(X, support, dual_coef, fits)
+        self.n_support_ = np.bincount(codes[support], minlength=classes).astype(np.int32)
+        self.n_iter_ = np.array([fit.solution.steps for fit in fits])
+        record_margins(
+            self, (fit.solution.squared_norm for fit in fits), [fit.fills for fit in fits]
+        )
+        self.calibration_ = np.array([part.sigmoid for part in parts]) if self.probability else None
+        self._parts = parts
+
+    @property
+    def _pairwise(self) -> bool:
+        return self.dual_coef_.shape[0] < len(self.classes_)
+
+    def _weights(self) -> sparse.csr_array:
+        if self._pairwise:
+            return pair_weights(as_dense(self.dual_coef_), self.n_support_)
+        return super()._weights()
+
+    def _class_scores(self, scores: np.ndarray, graded: bool = True) -> np.ndarray:
+        """A score for each class, the highest for the predicted one: log probabilities if any."""
+        classes = len(self.classes_)
+        if self.calibration_ is not None:
+            odds = scores * self.calibration_[:, 0] + self.calibration_[:, 1]
+            if classes == 2:
+                return log_expit(odds * [-1, 1])
+            if self._pairwise:
+                return calibration.coupled(odds, self.n_support_ > 0)
+            return calibration.against_rest(odds)
+        return tally(np.ascontiguousarray(scores), classes, graded) if self._pairwise else scores
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Score rows. With two classes, a positive score stands for the second.
+
+        With `probability=True` the scores are calibrated: log odds for two classes or for pairs,
+        and else log probabilities.
+        """
+
+        def shape(scores: np.ndarray) -> np.ndarray:
+            two = len(self.classes_) == 2
+            if not two and not (self.decision_function_shape == "ovo" and self._pairwise):
+                return self._class_scores(scores)
+            if self.calibration_ is not None:
+                logs = self._class_scores(scores)
+                first, second = ([1], [0]) if two else np.triu_indices(len(self.classes_), 1)
+                scores = logs[:, first] - logs[:, second]
+            return scores[:, 0] if two else scores
+
+        return self._score(X, shape)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the class of each row."""
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+
+        def choose(scores: np.ndarray) -> np.ndarray:
+            if len(self.classes_) == 2 and self.calibration_ is None:
+                return self.classes_.take(scores[:, 0] >= 0)
+            return self.classes_.take(
+                self._class_scores(scores, bool(self.break_ties)).argmax(axis=1)
+            )
+
+        return self._score(X, choose)
+
+    def _wants_probability(self) -> bool:
+        if not self.probability:
+            raise AttributeError("predict_proba is not available when probability=False")
+        return True
+
+    @available_if(_wants_probability)
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Return the logarithms of `predict_proba`."""
+        if getattr(self, "calibration_", None) is None:
+            raise NotFittedError("Probabilities need a model that is fitted with probability=True.")
+        return self._score(X, self._class_scores)
+
+    @available_if(_wants_probability)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return each class's probability. The predicted class is the most probable one."""
+        return np.exp(self.predict_log_proba(X))

@@ -1,0 +1,89 @@
+"""Runs an estimator's problems on its threads, sharing kernel values where that pays."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from leansvm.estimators.progress import gap_bar
+from leansvm.kernels.gram import DOUBLE, Gram
+from leansvm.kernels.stored import stored
+from leansvm.kernels.threads import Team, thread_count
+from leansvm.solvers.outer import solve
+from leansvm.solvers.problem import Problem, Solution
+
+Result = TypeVar("Result")
+
+
+class Fit(NamedTuple):
+    """A solved problem, cut down to its support vectors."""
+
+    support: np.ndarray
+    coefficients: np.ndarray
+    #: The coefficients as shares of their bounds.
+    fills: np.ndarray
+    #: With its coefficients left out.
+    solution: Solution
+    #: The kernel values in one pass of the problem's rows against its support vectors.
+    one_pass: int
+
+
+class Solver(NamedTuple):
+    """The solver, bound to a kernel matrix, to threads and to a progress bar."""
+
+    gram: Gram
+    team: Team
+    max_steps: int | None
+    report: Callable[[float], None]
+
+    def solve(self, problem: Problem, tol: float) -> Solution:
+        return solve(self.gram, problem, tol, self.team, self.max_steps, self.report)
+
+    def fit(self, problem: Problem, tol: float) -> Fit:
+        return self.condense(problem, self.solve(problem, tol))
+
+    def condense(self, problem: Problem, solution: Solution) -> Fit:
+        kept = solution.coefficients != 0
+        b = solution.coefficients[kept]
+        fills = b / (problem.lower[kept] + problem.upper[kept])
+        one_pass = self.gram.effort(len(problem.rows), len(b))
+        return Fit(problem.rows[kept], b, fills, solution._replace(coefficients=DOUBLE), one_pass)
+
+    def scores(self, fit: Fit, rows: np.ndarray) -> np.ndarray:
+        """The fitted function on some of the training rows."""
+        sums = self.gram.apply(rows, fit.support, fit.coefficients, DOUBLE, self.team)
+        return sums + fit.solution.intercept
+
+
+def run_jobs(
+    settings: Any,
+    gram: Gram,
+    row_sets: Sequence[np.ndarray],
+    job: Callable[[Solver, int], Result],
+    solves: int = 1,
+) -> list[Result]:
+    """Call `job(solver, k)` for each set of rows, on which it will solve `solves` problems.
+
+    `settings` is the estimator. Many jobs run side by side, and few run one by one on all threads.
+    """
+    team = Team(thread_count(settings.n_jobs))
+    sizes = [len(rows) for rows in row_sets]
+    many = len(sizes) >= 2 * team.size and max(sizes) ** 2 * gram.cost > 1e7
+    inner = team.alone() if many else team
+    max_steps = None if settings.max_iter == -1 else settings.max_iter
+    marks = (np.bincount(rows) for rows in row_sets)
+    if same_rows := all(np.array_equal(first, other) for first, other in pairwise(marks)):
+        gram = stored(gram, row_sets[0], solves * len(row_sets), team)
+
+    with gap_bar(len(sizes), settings.tol, settings.verbose) as report:
+
+        def run(k: int) -> Result:
+            own = gram if same_rows else stored(gram, row_sets[k], solves, inner)
+            result = job(Solver(own, inner, max_steps, lambda gap: report(k, gap)), k)
+            report(k, 0.0)
+            return result
+
+        longest_first = np.argsort(sizes, kind="stable")[::-1].tolist()
+        results = team.map(run, longest_first) if many else list(map(run, longest_first))
+    return [results[place] for place in np.argsort(longest_first)]

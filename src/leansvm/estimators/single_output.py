@@ -1,0 +1,166 @@
+"""The estimators that solve one problem: regression and outlier detection."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin, RegressorMixin
+from sklearn.utils import check_array, column_or_1d
+
+from leansvm.estimators import validation as check
+from leansvm.estimators.jobs import Fit, Solver, run_jobs
+from leansvm.estimators.kernel_machine import KernelMachine
+from leansvm.solvers.formulations import nu_regression, one_class, regression
+
+
+class _SingleOutput(KernelMachine):
+    def _solve(self, solver: Solver, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Fit:
+        raise NotImplementedError
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        check.check_parameters(self, self._rules)
+        with check.all_or_nothing(self):
+            X, y = self._training_data(X, y)
+            y = check_array(
+                column_or_1d(y, warn=True), ensure_2d=False, dtype=float, input_name="y"
+            )
+            weights = check.row_weights(sample_weight, len(y))
+            gram = self._gram(X, weights, np.zeros(len(y), np.int64))
+            rows = np.flatnonzero(weights)
+            [fit] = run_jobs(
+                self,
+                gram,
+                [rows],
+                lambda solver, _: self._solve(solver, rows, y[rows], weights[rows]),
+            )
+            coefficients = np.bincount(fit.support, fit.coefficients)
+            support = np.flatnonzero(coefficients)
+            self._record(X, support, coefficients[None, support].astype(np.float64), [fit])
+            self.n_support_ = np.array([len(support)], np.int32)
+            self.n_iter_ = fit.solution.steps
+        return self
+
+    def _output(self, X: Any) -> np.ndarray:
+        return self._score(X, lambda outputs: outputs[:, 0])
+
+
+class _Regressor(RegressorMixin, _SingleOutput):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. A row's weight has the effect of repeating it that many times."""
+        return self._fit(X, y, sample_weight)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the estimate for each row."""
+        return self._output(X)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SVR(_Regressor):
+    """Support vector regression, a replacement for `sklearn.svm.SVR`.
+
+    The kernel's and the solver's parameters and attributes are those of `SVC`.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The cost of a unit of error beyond `epsilon`.
+    epsilon : float, default=0.1
+        Errors up to this size, in the units of y, cost nothing.
+
+    Examples
+    --------
+    >>> from leansvm import SVR
+    >>> model = SVR(kernel="linear", C=10, epsilon=0.5).fit([[0], [1], [2]], [0, 2, 4])
+    >>> model.predict([[0], [2]]).round(6)
+    array([0.5, 3.5])
+    """
+
+    C: float = 1.0
+    epsilon: float = 0.1
+
+    _rules: ClassVar = KernelMachine._rules | {"C": check.POSITIVE, "epsilon": check.NOT_NEGATIVE}
+
+    def _solve(self, solver: Solver, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Fit:
+        return solver.fit(regression(rows, y, self.C * weights, self.epsilon), self.tol)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class NuSVR(_Regressor):
+    """Support vector regression that takes a share of rows in place of epsilon.
+
+    It replaces `sklearn.svm.NuSVR`. The other parameters, and the attributes, are those of `SVR`.
+
+    Parameters
+    ----------
+    nu : float in (0, 1], default=0.5
+        At most this share of the weight has errors beyond epsilon.
+
+    Examples
+    --------
+    >>> from leansvm import NuSVR
+    >>> NuSVR(kernel="linear", C=10).fit([[0], [1], [2]], [0, 2, 4]).predict([[3]]).round(6)
+    array([6.])
+    """
+
+    nu: float = 0.5
+    C: float = 1.0
+
+    _rules: ClassVar = KernelMachine._rules | {"C": check.POSITIVE, "nu": check.SHARE}
+
+    def _solve(self, solver: Solver, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Fit:
+        return solver.fit(nu_regression(rows, y, self.C * weights, self.nu), self.tol)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class OneClassSVM(OutlierMixin, _SingleOutput):
+    """Outlier detection without labels, a replacement for `sklearn.svm.OneClassSVM`.
+
+    The kernel's and the solver's parameters and attributes are those of `SVC`.
+
+    Parameters
+    ----------
+    nu : float in (0, 1], default=0.5
+        About this share of the training rows' weight falls outside.
+
+    Attributes
+    ----------
+    offset_ : array of shape (1,)
+        `decision_function` is `score_samples` less this.
+
+    Examples
+    --------
+    >>> from leansvm import OneClassSVM
+    >>> OneClassSVM(nu=0.2, gamma=0.1).fit([[0], [1], [2], [3]]).predict([[1.5], [9]])
+    array([ 1, -1])
+    """
+
+    nu: float = 0.5
+
+    _rules: ClassVar = KernelMachine._rules | {"nu": check.SHARE}
+
+    def _solve(self, solver: Solver, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Fit:
+        problem = one_class(rows, weights, self.nu)
+        # The scores shrink with the sum of the coefficients, and a fixed gap would swamp them.
+        return solver.fit(problem, self.tol * min(1.0, problem.start.sum()))
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the model; `y` is ignored. A row's weight has the effect of repeating it."""
+        return self._fit(X, np.zeros(check.row_count(X)), sample_weight)
+
+    @property
+    def offset_(self) -> np.ndarray:
+        return -self.intercept_
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Score rows: positive inside, zero on the boundary, and negative for outliers."""
+        scores = self._output(X)
+        # Some training rows lie exactly on the boundary, and rounding must not choose their side.
+        return np.where(np.abs(scores) <= 1e-10 * np.abs(self.offset_), 0.0, scores)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Score rows without the offset. Lower is more unusual."""
+        return self.decision_function(X) + self.offset_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return 1 for each row inside, and -1 for each outlier."""
+        return np.where(self.decision_function(X) >= 0, 1, -1)
