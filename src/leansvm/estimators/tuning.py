@@ -110,12 +110,11 @@ class SVCCV(ClassifierMixin, BaseEstimator):
         with check.all_or_nothing(self):
             X, y = check.training_data(self, X, y)
             weights = check.row_weights(sample_weight, len(y))
-            self.classes_, codes, _ = check.encode_labels(y, weights, None)
-            Cs = list(_COSTS if self.Cs is None else self.Cs)
-            kernels = self._kernel_grid(X, weights, codes)
-            grid = [{"C": C} | kernel for C, kernel in product(Cs, kernels)]
+            self.classes_ = check.encode_labels(y, weights, None).classes
+            Cs, grid = self._costs(), self.grid(X, y, weights)
             for parameters in grid:
                 check.check_parameters(copy(base).set_params(**parameters), base._rules)
+            kernels = grid[: len(grid) // len(Cs)]
             splits = list(check_cv(self.cv, y, classifier=True).split(X, y, groups))
             scorer = check_scoring(base, self.scoring)
 
@@ -133,6 +132,16 @@ class SVCCV(ClassifierMixin, BaseEstimator):
                 self.best_estimator_ = base.set_params(**self.best_params_).fit(X, y, sample_weight)
                 self.n_iter_ = self.best_estimator_.n_iter_
         return self
+
+    def grid(self, X: Any, y: Any, sample_weight: Any = None) -> list[dict[str, Any]]:
+        """The settings that `fit` would try on these rows, with C changing slowest."""
+        X, y = check.training_data(copy(self), X, y)
+        weights = check.row_weights(sample_weight, len(y))
+        kernels = self._kernel_grid(X, weights, check.encode_labels(y, weights, None).codes)
+        return [{"C": C} | kernel for C, kernel in product(self._costs(), kernels)]
+
+    def _costs(self) -> list[float]:
+        return list(_COSTS if self.Cs is None else self.Cs)
 
     def _kernel_grid(
         self, X: Matrix, weights: np.ndarray, codes: np.ndarray
