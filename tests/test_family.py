@@ -29,7 +29,9 @@ def outputs(model, X):
     return model.predict(X) if is_regressor(model) else model.decision_function(X)
 
 
-# The weight checks use classes so unequal that the default nu is infeasible.
+# The weight checks use classes so unequal that the default nu is infeasible. Others set
+# max_iter, or give one row several labels, which leaves NuSVC next to no margin.
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @parametrize_with_checks([NuSVC(nu=0.3), SVR(), NuSVR(), OneClassSVM(), SVR(kernel="linear")])
 def test_scikit_learn_s_checks(estimator, check):
     check(estimator)

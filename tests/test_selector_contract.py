@@ -32,6 +32,7 @@ ESTIMATORS = {
     "linear": SVC(kernel="linear", class_weight={"c": 2}),
     "poly": SVC(kernel="poly", degree=2, coef0=1, gamma="auto", class_weight="balanced"),
     "sigmoid": SVC(kernel="sigmoid", gamma=0.005),
+    "ovr": SVC(multi_class="ovr", gamma="knn", C=10),
     "l1": L1SVC(0.01, class_weight={"c": 2}),
 }
 

@@ -13,6 +13,16 @@ from leansvm.kernels.rows import Matrix
 from leansvm.solvers import l1
 
 
+def against_the_rest(
+    X: Matrix, own: np.ndarray, weights: np.ndarray, alpha: float, start: l1.L1Solution | None
+) -> l1.L1Solution:
+    """Solve for the rows marked `own` against the others. All weights are positive."""
+    if not own.any():  # A class without weight is never predicted.
+        lowest = np.finfo(np.float64).min
+        return l1.L1Solution(np.zeros(X.shape[1]), lowest, np.empty(0, int), np.empty(0), 0, 0)
+    return l1.solve(X, np.where(own, 1.0, -1.0), weights, alpha, start)
+
+
 class L1SVC(ClassifierMixin, BaseEstimator):
     """Linear SVM that minimises mean hinge loss + alpha * ||w||_1 exactly, with a free intercept.
 

@@ -1,5 +1,6 @@
 """The support vector classifiers."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -99,12 +100,14 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
         costs, guess = self.C * weights[rows], None
         if near is not None:
             # Where most coefficients were at their bounds, they follow the bounds to a new C.
-            follow = self.C < np.inf and 2 * np.count_nonzero(near.fills == 1) > len(near.fills)
+            follow = math.isfinite(self.C) and 2 * np.count_nonzero(near.fills == 1) > len(
+                near.fills
+            )
             known = near.fills * np.sign(near.coefficients) if follow else near.coefficients
             guess = np.bincount(near.support, known, minlength=len(weights))[rows]
             guess = guess * costs if follow else guess
         fit = solver.fit(classification(rows, signs, costs, guess), self.tol)
-        if self.C == np.inf and fit.solution.status is Status.DIVERGED:
+        if math.isinf(self.C) and fit.solution.status is Status.DIVERGED:
             raise ValueError(
                 f"{self._names(binary)} cannot be separated with this kernel, so there is no hard "
                 "margin. Use a finite C."
@@ -173,7 +176,7 @@ class NuSVC(KernelClassifier):
                 break
             tol = min(found.gap, self.tol * max(level, found.gap / 10)) / 2
             problem = problem._replace(start=found.coefficients)
-        if level <= 10 * found.gap and found.status is not Status.STEP_LIMIT or level <= 0:
+        if level <= (0 if found.status is Status.STEP_LIMIT else 10 * found.gap):
             raise ValueError(
                 f"{self._names(binary)} overlap too much for nu={self.nu:g}: the best model has no "
                 "margin. Raise nu."

@@ -44,7 +44,7 @@ class Gram(Protocol):
     #: What one value costs, in multiplications.
     cost: float
     #: The least and the most rows that are worth holding as a block.
-    block_sizes = 1024, 8192
+    block_sizes: tuple[int, int] = 1024, 8192
 
     def block(self, which: np.ndarray, like: np.ndarray, team: Team) -> np.ndarray:
         """`K[which][:, which]`, with each line padded to whole vectors."""
@@ -74,7 +74,8 @@ class ComputedGram(Gram):
         self._largest = float(self.rows.half_norms.max())
         self.cost = value_cost(self.rows)
         # The solver multiplies kernel values by each other, so their squares have to be finite.
-        if not max(self._largest, self.rounding(self.rows.half_norms.argmax(), DOUBLE)) < 1e130:
+        error = self.rounding(self.rows.half_norms.argmax(keepdims=True), DOUBLE)[0]
+        if not (self._largest < 1e130 and error < 1e130):
             raise ValueError(
                 f"The {kernel.name} kernel overflows on these rows. Scale the features, "
                 "or lower gamma or the degree."

@@ -55,13 +55,13 @@ class Frame(NamedTuple):
         origin = np.empty(0)
         if sparse.issparse(X) and X.nnz < _DENSITY * count * width:
             return cls(origin, scale, dense=False)
-        sample = as_dense(X[:: max(1, count // _SAMPLE)])
+        sample: np.ndarray = as_dense(X[:: max(1, count // _SAMPLE)])
         if movable and count:
             # The median keeps rounding small. A common lowest value, such as the background of an
             # image or the "no" of an indicator, does too, and turns those entries into zeros.
             ordered = np.sort(sample, axis=0)
             lowest, quartile, median = ordered[[0, len(sample) // 4, len(sample) // 2]]
-            origin = np.where(lowest == quartile, lowest, median)
+            origin = np.asarray(np.where(lowest == quartile, lowest, median))
             sample = sample - origin
         stored = np.count_nonzero(sample) + _ROW_COST * len(sample)
         # Only dense rows can take differences, which far-flung rows need.
@@ -69,7 +69,7 @@ class Frame(NamedTuple):
         return cls(origin, scale, dense=bool(far or stored > _DENSITY * sample.size))
 
     def store(self, X: Matrix) -> Rows:
-        count, width = X.shape
+        width = X.shape[1]
         if sparse.issparse(X) and not self.dense and not self.origin.any():
             if not X.has_canonical_format:
                 X = X.copy()

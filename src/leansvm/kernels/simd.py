@@ -13,15 +13,17 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from leansvm.kernels.jit import compiled
 
 # Four vectors of sums and one of operands have to fit the register file.
 _BITS = 2048 if binding.get_host_cpu_features().get("avx512f") else 512
 _INT32 = ir.IntType(32)
+# Callers leave out the first argument, which type checkers cannot know.
+intrinsic: Any = extending.intrinsic
 
 #: A multiple of the lanes of every vector, on every processor.
 PADDING = 64

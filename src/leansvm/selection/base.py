@@ -94,7 +94,7 @@ class ModelSelector(ClassifierMixin, Selector):
         super()._check_parameters()
 
     def _fit(self, X: Matrix, labels: check.Labels) -> None:
-        self._template = resolved(self.estimator, X)
+        self._template = resolved(self.estimator, X, labels.codes)
         super()._fit(X, labels)
         kept = self.sample_indices_
         self.estimator_ = self._named(self._train(X[kept], labels.classes[labels.codes[kept]]))

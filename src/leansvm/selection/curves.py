@@ -96,7 +96,7 @@ class Trial:
         self.X, self.y = check.training_data(checker, X, y)
         self.X_test, self.y_test = check.rows_to_score(checker, X_test), np.asarray(y_test)
         self.classes, self._codes = np.unique(self.y, return_inverse=True)
-        self.estimator = resolved(estimator, self.X)
+        self.estimator = resolved(estimator, self.X, self._codes)
         self.random_state = random_state
 
     def accuracy(self, model: Any) -> float:

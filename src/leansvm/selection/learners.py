@@ -21,8 +21,6 @@ from leansvm.selection.models import Model, margins, problem_signs
 from leansvm.solvers.formulations import classification
 from leansvm.solvers.outer import solve
 
-_TRACE = 1e-10
-
 
 def learner_for(template: Model) -> "Learner":
     """Return an untrained learner for an estimator whose gamma is a number."""
@@ -84,44 +82,39 @@ class _L1Learner(Learner):
 
 
 class _KernelLearner(Learner):
-    """Solves again only for the pairs of classes that the new rows can change."""
+    """Solves again only for the binary problems that the new rows can change."""
 
     def _reset(self) -> None:
-        classes, pairs = self._signs.shape
-        self._classes = np.nonzero(self._signs.T)[1].reshape(pairs, 2)
-        # A row has a coefficient in each pair of its class: these pairs, in this order.
-        self._pairs = np.nonzero(self._signs)[1].reshape(classes, classes - 1)
-        self._coefficients = np.zeros((0, classes - 1))
-        self._intercepts, self._pinned = np.zeros(pairs), np.zeros(pairs, bool)
+        classes, problems = self._signs.shape
+        # A row has a coefficient in each problem of its class: these problems, in this order.
+        self._problems = np.nonzero(self._signs)[1].reshape(classes, -1)
+        self._places = np.cumsum(self._signs != 0, axis=1) - 1
+        self._coefficients = np.zeros((0, self._problems.shape[1]))
+        self._intercepts, self._pinned = np.zeros(problems), np.zeros(problems, bool)
 
     def _train(self, kept: Batch, weights: np.ndarray) -> None:
         model, known = self._template, len(self._coefficients)
-        stale = self._stale(kept.take(slice(known, None))) if known else range(len(self._classes))
+        stale = (
+            self._stale(kept.take(slice(known, None))) if known else range(len(self._intercepts))
+        )
         self._coefficients = np.pad(self._coefficients, ((0, kept.size - known), (0, 0)))
         gram, team = self._gram(kept.X), Team(thread_count(model.n_jobs))
         max_steps = None if model.max_iter == -1 else model.max_iter
-        for pair in stale:
-            signs = self._signs[kept.codes, pair]
+        for k in stale:
+            signs = self._signs[kept.codes, k]
             rows = np.flatnonzero(signs * weights)
-            first, second = self._classes[pair]
-            places = rows, np.where(kept.codes[rows] == first, second - 1, first)
-            costs = model.C * weights[rows]
+            places, costs = (rows, self._places[kept.codes[rows], k]), model.C * weights[rows]
             problem = classification(rows, signs[rows], costs, self._coefficients[places])
             solution = solve(gram, problem, model.tol, team, max_steps)
             sizes = np.abs(solution.coefficients)
-            full = sizes > (1 - _TRACE) * costs
-            self._pinned[pair] = np.any(~full & (sizes > _TRACE * sizes.max(initial=0)))
-            if not self._pinned[pair]:
-                # A trace of rounding must not pass for a free row and decide the intercept.
-                problem = problem._replace(start=np.where(full, signs[rows] * costs, 0.0))
-                solution = solve(gram, problem, model.tol, team, max_steps)
+            self._pinned[k] = np.any((sizes > 0) & (sizes < costs))
             self._coefficients[places] = solution.coefficients
-            self._intercepts[pair] = solution.intercept
+            self._intercepts[k] = solution.intercept
         self._expand(kept)
 
     def _stale(self, new: Batch) -> Iterable[int]:
-        if self._template.class_weight == "balanced" or len(self._classes) == 1:
-            return range(len(self._classes))
+        if self._template.class_weight == "balanced" or len(self._intercepts) == 1:
+            return range(len(self._intercepts))
         # A row outside the margin can still move an intercept that no free row pins down.
         needed = np.where(self._pinned, 1, np.inf)
         return np.flatnonzero(
@@ -138,18 +131,18 @@ class _KernelLearner(Learner):
         return LinearGram(X) if kernel == "linear" else ComputedGram(self._kernel(), X)
 
     def _expand(self, kept: Batch) -> None:
-        """Prepare for scoring: gather the support vectors and their weights in each pair."""
+        """Prepare for scoring: gather the support vectors and their weights in each problem."""
         used = self._coefficients != 0
         rows, places = np.nonzero(used)
-        parts = self._coefficients[used], self._pairs[kept.codes[rows], places]
+        parts = self._coefficients[used], self._problems[kept.codes[rows], places]
         starts = np.append(0, used.sum(axis=1).cumsum())
         if self._template.kernel == "linear":
-            weights = sparse.csr_array((*parts, starts), (kept.size, len(self._classes)))
+            weights = sparse.csr_array((*parts, starts), (kept.size, len(self._intercepts)))
             self._coef = np.ascontiguousarray(as_dense(weights.T @ kept.X).T)
             return
         # One row is always there, so that a model without support vectors is no special case.
         support = np.flatnonzero(used.any(axis=1) | (np.arange(kept.size) == 0))
-        shape = len(support), len(self._classes)
+        shape = len(support), len(self._intercepts)
         self._weights = sparse.csr_array((*parts, np.append(starts[support], len(rows))), shape)
         self._support = kept.X[support]
         if not callable(self._template.kernel):

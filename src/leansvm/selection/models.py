@@ -45,12 +45,12 @@ def gamma_needs_rows(estimator: Model | None) -> bool:
     return estimator is None
 
 
-def resolved(estimator: Model | None, X: Matrix) -> Model:
+def resolved(estimator: Model | None, X: Matrix, codes: np.ndarray) -> Model:
     """Return an unfitted copy whose gamma is the number that it stands for on these rows."""
     model = SVC() if estimator is None else clone(estimator)
     if isinstance(model, SVC) and isinstance(model.gamma, str):
-        rule, count = model.gamma if gamma_needs_rows(model) else "auto", X.shape[0]
-        model.set_params(gamma=resolve_gamma(rule, X, np.ones(count), np.zeros(count, int)))
+        rule = model.gamma if gamma_needs_rows(model) else "auto"
+        model.set_params(gamma=resolve_gamma(rule, X, np.ones(len(codes)), codes))
     return model
 
 
@@ -69,7 +69,7 @@ def problem_signs(model: Model, classes: int) -> np.ndarray:
     if classes == 2:
         return np.array([[-1.0], [1.0]])
     identity = np.eye(classes)
-    if isinstance(model, L1SVC):
+    if isinstance(model, L1SVC) or model.multi_class == "ovr":
         return 2 * identity - 1
     first, second = np.triu_indices(classes, 1)
     return identity[:, first] - identity[:, second]

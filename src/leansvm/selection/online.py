@@ -130,7 +130,7 @@ class OnlineSelector(ModelSelector):
         """Resolve gamma on the prefix, and offer its rows."""
         if self._prefix is not None:
             prefix, self._prefix = self._prefix.rows, None
-            self._template = resolved(self.estimator, prefix.X)
+            self._template = resolved(self.estimator, prefix.X, prefix.codes)
             self._start(self._length)
             self._offer(prefix)
 

@@ -51,7 +51,7 @@ def solve(
     max_steps: int | None = None,
     report: Callable[[float], None] = lambda gap: None,
 ) -> Solution:
-    """Solve until the gap over all rows, in float64, is at most `tol`, or until that is hopeless."""
+    """Solve until the gap over all rows, in float64, is at most `tol`, or cannot get there."""
     count = len(problem.rows)
     if not count:
         return Solution(problem.start, 0.0, 0.0, 0.0, 0.0, 0, 0, Status.OPTIMAL)

@@ -35,7 +35,7 @@ class Basis:
         tol: float,
         max_steps: int,
     ) -> int:
-        """Improve `b` and `r` in place, as `smo` does. A pivot counts as the steps that it costs."""
+        """Improve `b` and `r` in place, as `smo` does. A pivot counts as several steps."""
         steps, self.size = _pivot(
             K, lower, upper, b, r, split, tol, max_steps, self.members, self.factor, self.size
         )

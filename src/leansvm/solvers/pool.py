@@ -130,7 +130,7 @@ class WholePool(Pool):
         self.doubt = np.zeros(len(rows))
 
     def snap(self) -> None:
-        """Put on its bound a coefficient that only rounding keeps free, or it pins the intercept."""
+        """Bind the coefficients that only rounding keeps free, lest they pin the intercept."""
         reach = 1e-13 * np.abs(self.b).max()
         for bound in self.lower, self.upper:
             np.copyto(

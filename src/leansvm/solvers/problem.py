@@ -75,7 +75,7 @@ class Status(Enum):
 
 
 class Survey(NamedTuple):
-    """The optimality conditions of a group: `top` and `bottom` are the residuals that make the gap."""
+    """The optimality conditions of a group. Its gap is `top` less `bottom`."""
 
     gap: float
     intercept: float
@@ -98,7 +98,7 @@ class State(NamedTuple):
 def survey(
     lower: np.ndarray, upper: np.ndarray, b: np.ndarray, r: np.ndarray, tol: float
 ) -> Survey:
-    """Measure the conditions. Violators are at a bound, and miss the intercept by over `tol` / 2."""
+    """Measure the conditions. Violators are at a bound, and over `tol` / 2 off the intercept."""
     top, bottom, total, free = -np.inf, np.inf, 0.0, 0
     for i in range(len(b)):
         rises, falls = b[i] < upper[i], b[i] > lower[i]
