@@ -10,14 +10,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn import svm
+from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, Normalizer, StandardScaler
 
-from leansvm import SVC, load, save
+from leansvm import L1SVC, SVC, SVCCV, SVR, NuSVC, NuSVR, OneClassSVM, load, save
 from leansvm.estimators.scaling import AutoScaler
+from leansvm.estimators.targets import StandardTargets
 from leansvm.files import model_file
 from leansvm.files.model_classes import CLASSES
 from leansvm.files.model_encoding import decode, encode
@@ -58,14 +61,31 @@ def resave(source, target, change, monkeypatch):
         (make_pipeline(AutoScaler(), PCA(2, whiten=True), SVC()), X, NAMES),
         (make_pipeline(StandardScaler(), "passthrough", SVC()), X, Y.astype(np.uint8)),
         (make_pipeline(MinMaxScaler(clip=True), MaxAbsScaler(), SVC()), X, Y),
+        (L1SVC(), X, NAMES),
+        (NuSVC(probability=True), X, Y > 1),
+        (SVC(probability=True, gamma="knn"), X, NAMES),
+        (SVC(multi_class="ovr"), sparse.csr_matrix(X), Y),
+        (NuSVC(nu=0.3, multi_class="ovr", probability=True), X, Y),
+        (SVCCV([1, 10], cv=KFold(2), probability=True), pd.DataFrame(X, columns=list("abcd")), Y),
+        (make_pipeline(AutoScaler(), SVCCV([1], [0.1])), X, Y),
+        (SVR(), sparse.csr_matrix(X), Y),
+        (SVR(epsilon=10), X, Y),
+        (NuSVR(kernel="linear"), X, Y),
+        (OneClassSVM(), X, None),
+        (make_pipeline(AutoScaler(), StandardTargets(SVR())), X, 1000 * Y),
+        (StandardTargets(make_pipeline(AutoScaler(), NuSVR())), X, 1000 * Y),
     ],
 )
+@pytest.mark.filterwarnings("error:X has feature names")
 def test_a_loaded_model_gives_identical_results(path, model, rows, labels):
     save(model.fit(rows, labels), path)
     loaded = load(path)
-    assert np.array_equal(loaded.decision_function(rows), model.decision_function(rows))
-    assert np.array_equal(loaded.predict(rows), model.predict(rows))
-    assert loaded.predict(rows).dtype == model.predict(rows).dtype
+    for method in "predict", "decision_function", "predict_proba", "score_samples":
+        if hasattr(model, method):
+            found, expected = getattr(loaded, method)(rows), getattr(model, method)(rows)
+            assert np.array_equal(found, expected)
+            assert found.dtype == expected.dtype
+    assert np.array_equal(clone(loaded).fit(rows, labels).predict(rows), model.predict(rows))
 
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
@@ -120,6 +140,28 @@ def test_an_inconsistent_model_is_refused(saved, path, change, monkeypatch):
         load(path)
 
 
+@pytest.mark.parametrize(
+    ("model", "name", "value"),
+    [
+        (SVC(probability=True), "calibration_", np.ones((2, 2))),
+        (SVC(probability=True), "calibration_", -np.ones((3, 2))),
+        (SVC(multi_class="ovr"), "intercept_", np.zeros(1)),
+        (NuSVC(), "dual_coef_", np.zeros((2, 1))),
+        (SVR(), "intercept_", np.zeros(2)),
+        (NuSVR(), "n_support_", np.array([1])),
+        (OneClassSVM(), "support_vectors_", np.zeros((1, 4))),
+        (StandardTargets(SVR()), "scale_", 0.0),
+        (StandardTargets(SVR()), "mean_", np.nan),
+        (StandardTargets(SVR()), "estimator_", None),
+    ],
+)
+def test_every_kind_of_model_is_checked(path, model, name, value, monkeypatch):
+    save(model.fit(X, Y), path)
+    resave(path, path, lambda loaded: setattr(loaded, name, value), monkeypatch)
+    with pytest.raises(ValueError, match="damaged"):
+        load(path)
+
+
 def out_of_range(rows):
     rows = sparse.csr_matrix(rows)
     rows.indices[0] = 99
@@ -160,6 +202,8 @@ def test_the_file_is_json_and_plain_arrays_and_a_pickle_is_refused(saved, path):
         (lambda: SVC(kernel=lambda A, B: A @ B.T).fit(X, Y), ValueError, "callable kernel"),
         (lambda: svm.SVC().fit(X, Y), ValueError, r"cannot save sklearn\.svm"),
         (lambda: make_pipeline(Normalizer(), SVC()).fit(X, Y), ValueError, "Normalizer"),
+        (SVCCV, NotFittedError, "not fitted"),
+        (lambda: SVCCV([1], [1], refit=False).fit(X, Y), ValueError, "refit=False"),
         (lambda: "iris.model", TypeError, "estimator first"),
     ],
 )

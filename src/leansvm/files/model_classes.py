@@ -4,11 +4,14 @@ Compiled prediction code trusts the shapes and indices that it is given, so they
 """
 
 from collections.abc import Callable
+from copy import copy
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import is_regressor
+from sklearn.utils.validation import check_is_fitted
 
 
 def _require(condition: Any, subject: str) -> None:
@@ -23,37 +26,67 @@ def _require_numbers(model: Any, name: str, *shape: int, kinds: str = "biuf") ->
     _require(fits and np.isfinite(numbers).all(), name)
 
 
-def _check_classifier(model: Any) -> tuple[int, int]:
-    """Return the numbers of classes and of support vectors."""
-    n_classes, n_support = len(model.classes_), len(model.support_)
-    _require(n_classes >= 2 and np.unique(model.classes_).shape == (n_classes,), "classes_")
+def _check_support(model: Any, n_groups: int) -> int:
+    """Return the number of support vectors, which `n_support_` counts in `n_groups` groups."""
+    n_support = len(model.support_)
     _require_numbers(model, "support_", n_support, kinds="iu")
     _require(((model.support_ >= 0) & (model.support_ < model.shape_fit_[0])).all(), "support_")
-    _require_numbers(model, "n_support_", n_classes, kinds="iu")
+    _require_numbers(model, "n_support_", n_groups, kinds="iu")
     counts = model.n_support_.tolist()
     _require(min(counts) >= 0 and sum(counts) == n_support, "n_support_")
-    return n_classes, n_support
+    return n_support
+
+
+def _check_classes(model: Any) -> int:
+    """Return the number of classes."""
+    n_classes = len(model.classes_)
+    _require(n_classes >= 2 and np.unique(model.classes_).shape == (n_classes,), "classes_")
+    return n_classes
 
 
 def _check_l1svc(model: Any) -> None:
-    n_classes, _ = _check_classifier(model)
+    n_classes = _check_classes(model)
+    _check_support(model, n_classes)
     n_outputs = 1 if n_classes == 2 else n_classes
     _require_numbers(model, "coef_", n_outputs, model.n_features_in_)
     _require_numbers(model, "intercept_", n_outputs)
 
 
-def _check_svc(model: Any) -> None:
-    n_classes, n_support = _check_classifier(model)
+def _check_kernel_machine(
+    model: Any, n_groups: int = 1, n_lines: int = 1, n_outputs: int = 1
+) -> None:
+    n_support = _check_support(model, n_groups)
     _require(model.kernel in ("linear", "poly", "rbf", "sigmoid", "precomputed"), "kernel")
     _require(isinstance(model.degree, int | np.integer) and model.degree >= 0, "degree")
     _require_numbers(model, "gamma_")
     _require_numbers(model, "coef0")
-    _require_numbers(model, "dual_coef_", n_classes - 1, n_support)
-    _require_numbers(model, "intercept_", n_classes * (n_classes - 1) // 2)
+    _require_numbers(model, "dual_coef_", n_lines, n_support)
+    _require_numbers(model, "intercept_", n_outputs)
     if model.kernel == "precomputed":
         _require(model.shape_fit_[0] == model.n_features_in_, "shape_fit_")
     else:
         _require_numbers(model, "support_vectors_", n_support, model.n_features_in_)
+
+
+def _check_kernel_classifier(model: Any) -> None:
+    n_classes = _check_classes(model)
+    # As in prediction, the coefficients tell the scheme: `multi_class` may be set after a fit.
+    if n_classes > 2 and model.dual_coef_.shape[0] == n_classes:
+        n_lines = n_outputs = n_classes
+    else:
+        n_lines, n_outputs = n_classes - 1, n_classes * (n_classes - 1) // 2
+    _check_kernel_machine(model, n_classes, n_lines, n_outputs)
+    if model.calibration_ is not None:
+        _require_numbers(model, "calibration_", n_outputs, 2)
+        _require((model.calibration_[:, 0] >= 0).all(), "calibration_")
+
+
+def _check_standard_targets(model: Any) -> None:
+    _require(is_regressor(model.estimator_), "estimator_")
+    _require(model.estimator_.n_features_in_ == model.n_features_in_, "n_features_in_")
+    _require_numbers(model, "mean_")
+    _require_numbers(model, "scale_")
+    _require(model.scale_ > 0, "scale_")
 
 
 def _check_pca(model: Any) -> None:
@@ -82,8 +115,13 @@ def _check_pipeline(model: Any) -> None:
 
 # Files hold only these names, so classes can move between modules without breaking old files.
 CLASSES: dict[str, tuple[str, Callable[[Any], None]]] = {
-    "SVC": ("leansvm", _check_svc),
+    "SVC": ("leansvm", _check_kernel_classifier),
+    "NuSVC": ("leansvm", _check_kernel_classifier),
+    "SVR": ("leansvm", _check_kernel_machine),
+    "NuSVR": ("leansvm", _check_kernel_machine),
+    "OneClassSVM": ("leansvm", _check_kernel_machine),
     "L1SVC": ("leansvm", _check_l1svc),
+    "StandardTargets": ("leansvm.estimators.targets", _check_standard_targets),
     "AutoScaler": ("leansvm.estimators.scaling", _one_a_column("offset_", "scale_")),
     "Pipeline": ("sklearn.pipeline", _check_pipeline),
     "PCA": ("sklearn.decomposition", _check_pca),
@@ -96,6 +134,19 @@ CLASSES: dict[str, tuple[str, Callable[[Any], None]]] = {
 def find_class(name: str) -> Any:
     """The allowed class of this name, or None."""
     return getattr(import_module(CLASSES[name][0]), name) if name in CLASSES else None
+
+
+def to_keep(model: Any) -> Any:
+    """What a file keeps of an estimator: of a search, only the best model."""
+    if type(model).__name__ != "SVCCV":
+        return model
+    check_is_fitted(model)
+    if not hasattr(model, "best_estimator_"):
+        raise ValueError("cannot save an SVCCV with refit=False: it has no model")
+    best = copy(model.best_estimator_)
+    if hasattr(model, "feature_names_in_"):
+        best.feature_names_in_ = model.feature_names_in_
+    return best
 
 
 def check_consistent(model: Any) -> None:

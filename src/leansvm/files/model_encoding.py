@@ -9,18 +9,21 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from leansvm.files.model_classes import CLASSES, check_consistent, find_class
+from leansvm.files.model_classes import CLASSES, check_consistent, find_class, to_keep
 
 
 class UnknownToThisRelease(Exception):
     """The file names a class or a parameter that only a later release has."""
 
 
-def encode(value: Any, arrays: list[np.ndarray]) -> Any:
-    """Turn a value into JSON data that refers to its arrays by their place in `arrays`."""
+def encode(value: Any, arrays: list[np.ndarray], template: bool = False) -> Any:
+    """Turn a value into JSON data that refers to its arrays by their place in `arrays`.
+
+    Estimators in a `template`, which another estimator clones to fit, keep only their parameters.
+    """
 
     def each(items: Any) -> list[Any]:
-        return [encode(item, arrays) for item in items]
+        return [encode(item, arrays, template) for item in items]
 
     match value:
         case np.generic():
@@ -46,37 +49,46 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
         case np.random.RandomState() | np.random.Generator():
             return None  # Only fitting draws from it.
         case BaseEstimator():
-            return _encode_estimator(value, arrays)
+            return _encode_estimator(value if template else to_keep(value), arrays, template)
     raise ValueError(
         f"cannot save {value!r}: a model file holds data, never code such as a callable kernel"
     )
 
 
-def _encode_estimator(model: BaseEstimator, arrays: list[np.ndarray]) -> dict[str, Any]:
+def _encode_estimator(
+    model: BaseEstimator, arrays: list[np.ndarray], template: bool
+) -> dict[str, Any]:
     name = type(model).__name__
     if find_class(name) is not type(model):
         raise ValueError(
             f"cannot save {type(model).__module__}.{name}: a model file holds only "
             + ", ".join(f"{module}.{known}" for known, (module, _) in CLASSES.items())
         )
-    check_is_fitted(model)
-    parameters = model.get_params(deep=False)
-    fitted = {key: value for key, value in vars(model).items() if _is_fitted_attribute(key)}
     encoded = {
         "class": name,
-        "parameters": {key: encode(value, arrays) for key, value in parameters.items()},
-        "fitted": {key: encode(value, arrays) for key, value in fitted.items()},
+        "parameters": {
+            key: encode(value, arrays, template or key == "estimator")
+            for key, value in model.get_params(deep=False).items()
+        },
+    }
+    if template:
+        return encoded
+    check_is_fitted(model)
+    encoded["fitted"] = {
+        key: encode(value, arrays)
+        for key, value in vars(model).items()
+        if _is_fitted_attribute(key)
     }
     # A file that would not load must not replace one that does.
     check_consistent(model)
     return encoded
 
 
-def decode(value: Any, arrays: list[np.ndarray]) -> Any:
+def decode(value: Any, arrays: list[np.ndarray], template: bool = False) -> Any:
     """Undo `encode`."""
 
     def each(items: list[Any]) -> list[Any]:
-        return [decode(item, arrays) for item in items]
+        return [decode(item, arrays, template) for item in items]
 
     match value:
         case None | bool() | int() | float() | str():
@@ -98,13 +110,15 @@ def decode(value: Any, arrays: list[np.ndarray]) -> Any:
             matrix = kind(tuple(each(parts)), shape=tuple(shape))
             matrix.check_format(full_check=True)
             return matrix
-        case {"class": name, "parameters": parameters, "fitted": fitted}:
-            return _decode_estimator(name, parameters, fitted, arrays)
+        case {"class": name, "parameters": parameters}:
+            return _decode_estimator(
+                name, parameters, None if template else value["fitted"], arrays
+            )
     raise ValueError("it holds a value of an unknown kind")
 
 
 def _decode_estimator(
-    name: str, parameters: dict[str, Any], fitted: dict[str, Any], arrays: list[np.ndarray]
+    name: str, parameters: dict[str, Any], fitted: dict[str, Any] | None, arrays: list[np.ndarray]
 ) -> BaseEstimator:
     kind = find_class(name)
     if kind is None:
@@ -113,7 +127,14 @@ def _decode_estimator(
     # scikit-learn adds and drops options freely; one of our own may change the predictions.
     if known != parameters.keys() and not kind.__module__.startswith("sklearn."):
         raise UnknownToThisRelease(f"the parameter {min(parameters.keys() - known)!r} of {name}")
-    model = kind(**{key: decode(parameters[key], arrays) for key in known})
+    model = kind(
+        **{
+            key: decode(parameters[key], arrays, fitted is None or key == "estimator")
+            for key in known
+        }
+    )
+    if fitted is None:
+        return model
     for key, value in fitted.items():
         if not _is_fitted_attribute(key):
             raise ValueError(f"{key!r} is not a fitted attribute")
