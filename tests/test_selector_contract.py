@@ -14,6 +14,7 @@ from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import StandardScaler
 
 from leansvm import L1SVC, SVC, selection
@@ -94,6 +95,7 @@ def test_anyone_gets_the_same_model_from_the_rows(name, estimator, classes, form
         assert isinstance(model.gamma, float)
         shared = {key: getattr(model, key) for key in ("C", "kernel", "gamma", "degree", "coef0")}
         other = svm.SVC(**shared, class_weight=model.class_weight, tol=1e-6)
+        other = OneVsRestClassifier(other) if estimator == "ovr" else other
         other.fit(sparse.csr_array(rows).toarray(), labels)
     assert np.mean(selector.predict(form(X_test)) != other.predict(X_test)) <= 0.004
     assert selector.score(X_test, y_test) == pytest.approx(other.score(X_test, y_test), abs=0.004)

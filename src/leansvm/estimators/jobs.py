@@ -8,12 +8,15 @@ import numpy as np
 
 from leansvm.estimators.progress import gap_bar
 from leansvm.kernels.gram import DOUBLE, Gram
-from leansvm.kernels.stored import stored
+from leansvm.kernels.stored import StoredGram, stored
 from leansvm.kernels.threads import Team, thread_count
 from leansvm.solvers.outer import solve
 from leansvm.solvers.problem import Problem, Solution
 
 Result = TypeVar("Result")
+
+# Bytes for kernel values that all jobs use, and for those of one job among many that run at once.
+_SHARED_ROOM, _OWN_ROOM = 500e6, 128e6
 
 
 class Fit(NamedTuple):
@@ -38,7 +41,15 @@ class Solver(NamedTuple):
     report: Callable[[float], None]
 
     def solve(self, problem: Problem, tol: float) -> Solution:
-        return solve(self.gram, problem, tol, self.team, self.max_steps, self.report)
+        places: Any = slice(None)
+        if isinstance(self.gram, StoredGram) and not problem.split:
+            # Posed on all the stored rows, with the others held at zero, it needs no copies.
+            rows, places = self.gram.rows, self.gram.places[problem.rows]
+            figures = np.zeros((4, len(rows)))
+            figures[:, places] = problem.targets, problem.lower, problem.upper, problem.start
+            problem = Problem(rows, *figures)
+        found = solve(self.gram, problem, tol, self.team, self.max_steps, self.report)
+        return found._replace(coefficients=found.coefficients[places])
 
     def fit(self, problem: Problem, tol: float) -> Fit:
         return self.condense(problem, self.solve(problem, tol))
@@ -74,12 +85,12 @@ def run_jobs(
     max_steps = None if settings.max_iter == -1 else settings.max_iter
     marks = (np.bincount(rows) for rows in row_sets)
     if same_rows := all(np.array_equal(first, other) for first, other in pairwise(marks)):
-        gram = stored(gram, row_sets[0], solves * len(row_sets), team)
+        gram = stored(gram, row_sets[0], solves * len(row_sets), _SHARED_ROOM, team)
 
     with gap_bar(len(sizes), settings.tol, settings.verbose) as report:
 
         def run(k: int) -> Result:
-            own = gram if same_rows else stored(gram, row_sets[k], solves, inner)
+            own = gram if same_rows else stored(gram, row_sets[k], solves, _OWN_ROOM, inner)
             result = job(Solver(own, inner, max_steps, lambda gap: report(k, gap)), k)
             report(k, 0.0)
             return result

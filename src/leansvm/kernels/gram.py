@@ -8,7 +8,7 @@ import numpy as np
 from leansvm.kernels.rows import Columns, Frame, Matrix, Rows, interleave
 from leansvm.kernels.simd import PADDING, aligned
 from leansvm.kernels.threads import Team
-from leansvm.kernels.tiles import POWER, RBF, TANH, Activation, Weights, sweep
+from leansvm.kernels.tiles import POWER, RBF, TANH, Activation, Block, Weights, sweep
 
 #: An empty array stands for its precision, because compiled functions dispatch quickly on it.
 SINGLE, DOUBLE = np.empty(0, np.float32), np.empty(0, np.float64)
@@ -17,6 +17,8 @@ _NO_INDICES = np.empty(0, np.int64)
 _NO_SUMS = np.empty((0, 0))
 # In multiplications: enough to pay for a thread, and little enough for a prompt Ctrl-C.
 _LEAST_TASK, _MOST_TASK = 2e7, 1e9
+# What it costs to copy a value across the diagonal.
+_COPY_COST = 60
 
 
 class Kernel(NamedTuple):
@@ -74,7 +76,7 @@ class ComputedGram(Gram):
         self._largest = float(self.rows.half_norms.max())
         self.cost = value_cost(self.rows)
         # The solver multiplies kernel values by each other, so their squares have to be finite.
-        error = self.rounding(self.rows.half_norms.argmax(keepdims=True), DOUBLE)[0]
+        error = self.rounding(self.rows.half_norms.argmax(0, keepdims=True), DOUBLE)[0]
         if not (self._largest < 1e130 and error < 1e130):
             raise ValueError(
                 f"The {kernel.name} kernel overflows on these rows. Scale the features, "
@@ -83,15 +85,11 @@ class ComputedGram(Gram):
 
     def block(self, which: np.ndarray, like: np.ndarray, team: Team) -> np.ndarray:
         block = padded_square(len(which), like)
-        flat, stride = block.reshape(-1), block.shape[1]
-        columns = interleave(self.rows, which, like)
-        unused = single_weights(DOUBLE)
+        columns, unused = interleave(self.rows, which, like), single_weights(DOUBLE)
 
         def fill(part: slice) -> None:
-            target = flat[part.start :]
-            sweep(
-                self._activation, self.rows, which[part], columns, unused, _NO_SUMS, target, stride
-            )
+            target = Block(block.reshape(-1), block.shape[1], part.start, self.cost > _COPY_COST)
+            sweep(self._activation, self.rows, which[part], columns, unused, _NO_SUMS, target)
 
         team.map(fill, parts(len(which), len(which) * self.cost, team))
         return block
@@ -123,9 +121,9 @@ def apply(
 ) -> np.ndarray:
     """`K(rows[which], columns) @ weights`, in the precision of the columns."""
     sums = np.empty((len(which), outputs))
-    unused = columns.values[:0]
+    unused = Block(columns.values[:0])
     team.map(
-        lambda part: sweep(activation, rows, which[part], columns, weights, sums[part], unused, 0),
+        lambda part: sweep(activation, rows, which[part], columns, weights, sums[part], unused),
         parts(len(which), len(columns.half_norms) * value_cost(rows), team),
     )
     return sums
@@ -158,7 +156,7 @@ def rounding(
 
 def parts(count: int, cost_of_row: float, team: Team) -> list[slice]:
     """Cut rows into tasks for the team's threads."""
-    work = min(max(count * cost_of_row / (4 * team.size), _LEAST_TASK), _MOST_TASK)
+    work = min(max(count * cost_of_row / (8 * team.size), _LEAST_TASK), _MOST_TASK)
     size = PADDING * math.ceil(work / max(1, cost_of_row) / PADDING)
     return [slice(start, start + size) for start in range(0, count, size)]
 
@@ -167,4 +165,6 @@ def padded_square(count: int, like: np.ndarray) -> np.ndarray:
     # An odd number of vectors to a line keeps the lines from sharing cache sets.
     stride = PADDING * (math.ceil(count / PADDING) | 1)
     # NumPy, unlike Numba, asks for huge pages, which a large block fills several times faster.
-    return aligned.py_func(count * stride, like).reshape(count, stride)
+    block = aligned.py_func(count * stride, like).reshape(count, stride)
+    block[:, count:] = 0
+    return block

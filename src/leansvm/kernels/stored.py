@@ -4,12 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from leansvm.kernels.gram import DOUBLE, SINGLE, Gram, padded_square, parts
+from leansvm.kernels.gram import DOUBLE, Gram, padded_square, parts
 from leansvm.kernels.jit import compiled
 from leansvm.kernels.threads import Team
-
-# 400 MB in float32.
-_MOST_STORED = 10_000
 
 
 class GivenGram(Gram):
@@ -45,27 +42,28 @@ class GivenGram(Gram):
         return float(max(self._matrix.max(), -self._matrix.min()))
 
 
-class _StoredGram(Gram):
-    """Looks up the float32 values among some rows, and computes float64 ones as before."""
+class StoredGram(GivenGram):
+    """The values of another kernel matrix among some of its `rows`.
 
-    cost = GivenGram.cost
+    The block of exactly those rows is the stored matrix itself, in float64, and costs nothing.
+    """
 
     def __init__(self, gram: Gram, rows: np.ndarray, team: Team) -> None:
-        self._gram, self._given = gram, GivenGram(gram.block(rows, SINGLE, team))
-        self._places = np.zeros(rows.max() + 1, np.int64)
-        self._places[rows] = np.arange(len(rows))
+        self._whole = gram.block(rows, DOUBLE, team)
+        super().__init__(self._whole)
+        self.rows, self.block_sizes = rows, (len(rows), len(rows))
+        self._gram, self.places = gram, np.zeros(rows.max() + 1, np.int64)
+        self.places[rows] = np.arange(len(rows))
 
     def block(self, which: np.ndarray, like: np.ndarray, team: Team) -> np.ndarray:
-        if like is DOUBLE:
-            return self._gram.block(which, like, team)
-        return self._given.block(self._places[which], like, team)
+        if np.array_equal(which, self.rows):
+            return self._whole
+        return super().block(self.places[which], like, team)
 
     def apply(
         self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, like: np.ndarray, team: Team
     ) -> np.ndarray:
-        if like is DOUBLE:
-            return self._gram.apply(which, columns, by, like, team)
-        return self._given.apply(self._places[which], self._places[columns], by, like, team)
+        return super().apply(self.places[which], self.places[columns], by, like, team)
 
     def rounding(self, which: np.ndarray, like: np.ndarray) -> np.ndarray:
         return self._gram.rounding(which, like)
@@ -74,13 +72,16 @@ class _StoredGram(Gram):
         return self._gram.lengths(which)
 
 
-def stored(gram: Gram, rows: np.ndarray, uses: int, team: Team) -> Gram:
-    """`gram`, with its values among `rows` in memory if `uses` problems on them would gain."""
+def stored(gram: Gram, rows: np.ndarray, uses: int, room: float, team: Team) -> Gram:
+    """`gram`, with its values among `rows` in memory if `uses` problems on them would gain.
+
+    `room` is the most bytes to spend.
+    """
     count = len(rows)
     # A problem costs about a third of the whole matrix, unless its kernel has a shortcut.
     saving = uses * gram.effort(count, count) / 3 * (gram.cost - GivenGram.cost)
-    if count <= _MOST_STORED and saving > count**2 * gram.cost:
-        return _StoredGram(gram, rows, team)
+    if 8 * count**2 <= room and saving > count**2 * gram.cost:
+        return StoredGram(gram, rows, team)
     return gram
 
 
@@ -89,8 +90,6 @@ def _gather(matrix: np.ndarray, which: np.ndarray, block: np.ndarray) -> None:
     for i, row in enumerate(which):
         for j in range(len(which)):
             block[i, j] = matrix[row, which[j]]
-        for j in range(len(which), block.shape[1]):
-            block[i, j] = 0
 
 
 @compiled

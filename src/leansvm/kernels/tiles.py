@@ -46,6 +46,18 @@ class Activation(NamedTuple):
     degree: int
 
 
+class Block(NamedTuple):
+    """Where `sweep` puts kernel values: K[i, j] at `values[j * stride + offset + i]`.
+
+    If `mirrored`, the rows are the columns from `offset` on, and half of the values are copies.
+    """
+
+    values: np.ndarray
+    stride: int = 0
+    offset: int = 0
+    mirrored: bool = False
+
+
 class Weights(NamedTuple):
     """A CSR matrix with a line for each column; or, with no `starts`, one weight for each."""
 
@@ -62,14 +74,13 @@ def sweep(
     columns: Columns,
     weights: Weights,
     sums: np.ndarray,
-    block: np.ndarray,
-    stride: int,
+    block: Block,
 ) -> None:
     """Evaluate the kernel K of `rows[which]` and `columns`, in one of two ways.
 
-    With a `stride`, set `block[j * stride + i] = K[i, j]`, in whole vectors. Without, set
-    `sums = K @ weights`.
+    If the block has a stride, fill it, in whole vectors. If not, set `sums = K @ weights`.
     """
+    stride = block.stride
     like = columns.values
     count, width = len(columns.half_norms), lanes(like)
     tile = aligned(_TILE * width, like)
@@ -85,7 +96,8 @@ def sweep(
         _pack(rows, members, panel, slots, half_norms)
         for k in range(len(totals)):
             totals[k] = 0
-        for start in range(0, count, _TILE):
+        place = block.offset + first
+        for start in range(place if block.mirrored else 0, count, _TILE):
             stop = min(start + _TILE, count)
             _products(panel, slots, columns, start, stop, differences, tile)
             total = zeros(like)
@@ -110,7 +122,8 @@ def sweep(
                     value = (value - 1.0) / (value + 1.0)
 
                 if stride:
-                    store(block, j * stride + first, value)
+                    store(block.values, j * stride + place, value)
+                    store(tile, (j - start) * width, value)
                 elif len(weights.starts):
                     for p in range(weights.starts[j], weights.starts[j + 1]):
                         output = element(weights.outputs, p)
@@ -119,6 +132,10 @@ def sweep(
                     total = total + value * element(weights.values, j)
             if not stride:
                 accumulate(totals, 0, total, 1.0)
+            for lane in range(len(members) if block.mirrored else 0):
+                for j in range(start, stop):
+                    copy = element(tile, (j - start) * width + lane)
+                    block.values[np.uint64((place + lane) * stride + j)] = copy
 
         for lane, row in enumerate(members):
             for output in range(sums.shape[1]):

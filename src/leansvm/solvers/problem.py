@@ -114,6 +114,6 @@ def survey(
         intercept = top if top > -np.inf else bottom
     violators = 0
     for i in range(len(b)):
-        violators += (b[i] == lower[i]) & (r[i] - intercept > tol / 2)
-        violators += (b[i] == upper[i]) & (intercept - r[i] > tol / 2)
+        rises, falls = b[i] < upper[i], b[i] > lower[i]
+        violators += (rises != falls) & ((r[i] - intercept) * (rises - falls) > tol / 2)
     return Survey(max(top - bottom, 0.0), intercept, top, bottom, free, violators)
