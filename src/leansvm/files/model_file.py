@@ -11,7 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from leansvm.files.libsvm_model import is_model_text, model_text, parse_model
 from leansvm.files.model_encoding import UnknownToThisRelease, decode, encode
+from leansvm.files.model_export import to_libsvm
+from leansvm.files.model_import import LibsvmEstimator, from_libsvm
 from leansvm.files.storage import write_atomically
 
 FORMAT = "leansvm-model"
@@ -25,11 +28,16 @@ class ModelFile(NamedTuple):
 
     model: Any
     metadata: dict[str, Any]
-    version: int
+    #: None for a LIBSVM model, whose format has no version.
+    version: int | None
 
 
 def save(
-    model: BaseEstimator, path: str | PathLike[str], *, metadata: dict[str, Any] | None = None
+    model: BaseEstimator,
+    path: str | PathLike[str],
+    *,
+    metadata: dict[str, Any] | None = None,
+    format: str = "leansvm",
 ) -> None:
     """Write a fitted model to one file, atomically and without pickle.
 
@@ -38,15 +46,20 @@ def save(
     model : estimator
         A fitted leansvm estimator, or a Pipeline that ends in one. Its other steps may be
         leansvm's AutoScaler and scikit-learn's PCA, StandardScaler, MinMaxScaler and MaxAbsScaler.
+        Of an `SVCCV`, the best estimator is kept.
     path : str or path
         An existing file is replaced only once the new one is complete.
     metadata : dict, optional
         Plain values to keep with the model.
+    format : {"leansvm", "libsvm"}, default="leansvm"
+        "libsvm" is the text that LIBSVM's svm-predict reads, with the scaling folded into the
+        model. It keeps no metadata, but numbers features from ``metadata["first_index"]``, or 1.
 
     Raises
     ------
     ValueError
-        If the model is not fitted, or holds another class or a callable kernel.
+        If the model is not fitted, or holds another class or a callable kernel, or if the
+        format cannot express it exactly.
 
     Examples
     --------
@@ -57,12 +70,24 @@ def save(
     """
     if not isinstance(model, BaseEstimator):
         raise TypeError(f"save(model, path) needs an estimator first, not {type(model).__name__}")
+    metadata = metadata or {}
+    if format == "leansvm":
+        write_atomically(Path(path), _pack(model, metadata))
+    elif format == "libsvm":
+        write_atomically(Path(path), model_text(to_libsvm(model, metadata.get("first_index"))))
+    else:
+        raise ValueError(f"format must be 'leansvm' or 'libsvm', not {format!r}")
+
+
+def _pack(model: BaseEstimator, metadata: dict[str, Any]) -> memoryview:
+    if isinstance(model, LibsvmEstimator):
+        raise ValueError("a model read from a LIBSVM file can be saved only with format='libsvm'")
     arrays: list[np.ndarray] = []
     description = {
         "format": FORMAT,
         "version": VERSION,
         "model": encode(model, arrays),
-        "metadata": encode(metadata or {}, arrays),
+        "metadata": encode(metadata, arrays),
         "n_arrays": len(arrays),
     }
     buffer = io.BytesIO()
@@ -75,11 +100,11 @@ def save(
         archive.comment = bytes(_CHECKSUM_LENGTH)
     content = buffer.getbuffer()
     content[-_CHECKSUM_LENGTH:] = _checksum(content)
-    write_atomically(Path(path), content)
+    return content
 
 
 def load(path: str | PathLike[str]) -> Any:
-    """Read a model written by `save` or by ``leansvm train``. No code in the file is run.
+    """Read a model written by `save`, ``leansvm train`` or LIBSVM. No code in the file is run.
 
     Parameters
     ----------
@@ -110,8 +135,16 @@ def load(path: str | PathLike[str]) -> Any:
 def read_model_file(path: str | PathLike[str]) -> ModelFile:
     """Read a model, as `load` does, together with its metadata and its format version."""
     content = Path(path).read_bytes()
+    if is_model_text(content):
+        try:
+            model = from_libsvm(parse_model(content))
+        except ValueError as error:
+            raise ValueError(f"{path} is a damaged or truncated LIBSVM model: {error}") from None
+        return ModelFile(model, {"first_index": model.first_index}, None)
     if not content.startswith(b"PK") or _DESCRIPTION.encode() not in content[:100]:
-        raise ValueError(f"{path} is not a leansvm model file, or its start is damaged")
+        raise ValueError(
+            f"{path} is not a leansvm model file or a LIBSVM model, or its start is damaged"
+        )
     try:
         return _unpack(content)
     except UnknownToThisRelease as unknown:

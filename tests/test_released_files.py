@@ -1,0 +1,25 @@
+"""Files of a released format must keep loading, with the same outputs. Never write them again."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from leansvm.files.model_file import read_model_file
+
+FOLDER = Path(__file__).with_name("format_1")
+NAMES = ["l1", "nusvr_sparse", "one_class", "ovr_probability", "pca_nusvc", "svc", "svr_targets"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_file_of_format_1_gives_the_outputs_that_it_gave_when_written(name):
+    """The models were fitted to 30 random rows. Each file's metadata holds rows and outputs."""
+    model, metadata, version = read_model_file(FOLDER / f"{name}.leansvm")
+    assert version == 1
+    assert "predict" in metadata["outputs"]
+    for method, expected in metadata["outputs"].items():
+        found = getattr(model, method)(metadata["rows"])
+        if expected.dtype.kind == "f":
+            np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6)
+        else:
+            assert found.tolist() == expected.tolist()
