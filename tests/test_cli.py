@@ -149,7 +149,7 @@ def test_predict_does_not_write_over_its_model(run):
 
 
 def test_a_warning_is_one_line_and_ctrl_c_is_quiet(run, monkeypatch):
-    def fit(*_):
+    def fit(*_, **__):
         warnings.warn("slow\nprogress", stacklevel=1)
         warnings.warn("slow\nprogress", stacklevel=1)
         raise KeyboardInterrupt

@@ -71,7 +71,8 @@ class Chooser:
         assert data.y is not None
         preparation = Pipeline(models.preparation(self._options, data.X))
         X = preparation.fit_transform(data.X).astype(np.float64, copy=False)
-        estimator = resolved(models.estimator(self._options), X)
+        codes = np.unique(data.y, return_inverse=True)[1]
+        estimator = resolved(models.estimator(self._options), X, codes)
         start = time.perf_counter()
         selector = self._method.selector(estimator, self._count, self._classes, self._seed)
         rows = selector.fit(X, data.y).sample_indices_

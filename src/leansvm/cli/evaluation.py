@@ -1,65 +1,103 @@
-"""Measuring accuracy on rows that the model was not trained on."""
+"""Scoring a model, on rows that it was neither trained nor tuned on."""
 
+import sys
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from leansvm.cli import models
 from leansvm.cli.labels import accuracy
-from leansvm.cli.models import fit_model
-from leansvm.cli.options import ModelOptions
+from leansvm.cli.options import Task
 from leansvm.cli.output import note
+from leansvm.cli.train_options import TrainOptions
+from leansvm.estimators import folds
+from leansvm.estimators.progress import steps_bar
 from leansvm.files import Dataset
 
-N_FOLDS = 5
 MAX_CROSS_VALIDATED = 5000
-MAX_HELD_OUT = 10_000
+# Each fold repeats the whole search.
+MAX_NESTED = 1000
+
+_MEASURES = {
+    Task.classify: ("Accuracy", ["accuracy"], "{accuracy:.2%}"),
+    Task.regress: ("R^2", ["r2", "rmse"], "{r2:.4f} (RMSE {rmse:.6g})"),
+    Task.outliers: ("Flagged", ["flagged"], "{flagged:.2%}"),
+}
 
 
 class Evaluation(NamedTuple):
-    """An accuracy, how it was measured, and on how many rows."""
+    """A model's scores, the kind of rows that they were measured on, and how many."""
 
-    accuracy: float | None
-    evaluation: str | None
-    n_evaluated: int
+    task: Task
+    values: tuple[float, ...] = ()
+    kind: str | None = None
+    n_rows: int = 0
 
-    def __str__(self) -> str:
-        if self.accuracy is None:
-            return "not measured: every class has only one row"
-        return f"{self.accuracy:.2%} on {self.n_evaluated:,} {self.evaluation} rows"
+    def scores(self) -> dict[str, Any]:
+        """The scores by name, or None for each if nothing was measured."""
+        names = _MEASURES[self.task][1]
+        return dict(zip(names, self.values or [None] * len(names), strict=True))
+
+    def line(self) -> tuple[str, str]:
+        """A title and a text."""
+        title, _, form = _MEASURES[self.task]
+        if not self.values:
+            return title, "not measured: no rows could be held out"
+        rows = f"{self.kind} rows" if self.kind else "rows"
+        link = "of" if self.task == Task.outliers else "on"
+        return title, f"{form.format(**self.scores())} {link} {self.n_rows:,} {rows}"
 
 
-def evaluate(model: Any, data: Dataset, options: ModelOptions) -> Evaluation:
-    """Score the model on the test rows or, without any, score models fitted on parts of `data`."""
-    assert data.y is not None
-    if data.test is not None and data.test.y is not None:
-        score = accuracy(data.test.y, model.predict(data.test.X), model.classes_)
-        return Evaluation(score, "test", len(data.test.y))
-
-    rows = _rows_by_class(data.y)
-    if len(rows) == 0:
-        return Evaluation(None, None, 0)
-    if len(data.y) <= MAX_CROSS_VALIDATED:
-        kind = "cross-validated"
-        folds = [rows[start::N_FOLDS] for start in range(min(N_FOLDS, len(rows)))]
+def measure(
+    task: Task, model: Any, y: np.ndarray | None, predicted: np.ndarray, kind: str | None = None
+) -> Evaluation:
+    """Score predictions as the task asks. R² is NaN for a constant target."""
+    values: tuple[float, ...]
+    if task == Task.outliers:
+        values = (float(np.mean(predicted == -1)),)
+    elif y is None:
+        return Evaluation(task)
+    elif task == Task.classify:
+        values = (accuracy(y, predicted, model.classes_),)
     else:
-        kind = "held-out"
-        folds = [rows[:: max(N_FOLDS, -(-len(rows) // MAX_HELD_OUT))]]
-        note(f"No test rows: training once more, with {len(folds[0]):,} rows held out.")
-    predicted = []
-    for fold in folds:
-        rest = np.delete(np.arange(len(data.y)), fold)
-        predicted.append(fit_model(options, data.X[rest], data.y[rest]).predict(data.X[fold]))
-    labels = data.y[np.concatenate(folds)]
-    return Evaluation(
-        accuracy(labels, np.concatenate(predicted), model.classes_), kind, len(labels)
-    )
+        error, spread = float(np.mean((predicted - y) ** 2)), float(np.var(y, dtype=float))
+        values = 1 - error / spread if y.min() < y.max() else np.nan, error**0.5
+    return Evaluation(task, values, kind, len(predicted))
 
 
-def _rows_by_class(y: np.ndarray) -> np.ndarray:
-    """Row indices grouped by class and shuffled within it, so that every n-th makes a fair fold.
+def evaluate(model: Any, data: Dataset, options: TrainOptions) -> Evaluation:
+    """Score the model on the test rows or, without any, score models made from parts of `data`."""
+    task = options.task
+    if data.test is not None:
+        return measure(task, model, data.test.y, model.predict(data.test.X), "test")
+    if task == Task.outliers:
+        return measure(task, model, None, model.predict(data.X), "training")
 
-    The only row of a class is left out: it must stay among the training rows.
-    """
-    _, classes, counts = np.unique(y, return_inverse=True, return_counts=True)
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(counts[classes] > 1))
-    return rows[np.argsort(classes[rows], kind="stable")]
+    X, y = data.X, data.y
+    assert y is not None
+    strata = y if task == Task.classify else np.zeros(len(y))
+    # Calibration and tuning hold rows out in their turn.
+    least = 2 if options.probability or options.searches else 1
+    if len(y) <= (MAX_NESTED if options.searches else MAX_CROSS_VALIDATED):
+        kind, parts = "cross-validated", folds.folds(strata, least)
+    else:
+        kind, parts = "held-out", [folds.held_out(strata, least)]
+    if not sum(map(len, parts)):
+        return Evaluation(task)
+    if kind == "held-out":
+        work = "tuning and training" if options.searches else "training"
+        note(f"No test rows: {work} once more, with {len(parts[0]):,} rows held out.")
+
+    predicted, several = [], len(parts) > 1
+    with steps_bar("Cross-validating", len(parts), several and sys.stderr.isatty()) as advance:
+        for part in parts:
+            rest = folds.others(part, len(y))
+            try:
+                fitted, _ = models.fit_model(options, X[rest], y[rest], quiet=several)
+            except ValueError as error:  # The model of all rows is still worth saving.
+                warnings.warn(f"A part of the rows could not be fitted. {error}", stacklevel=2)
+                return Evaluation(task)
+            predicted.append(fitted.predict(X[part]))
+            advance()
+    return measure(task, model, y[np.concatenate(parts)], np.concatenate(predicted), kind)

@@ -1,11 +1,16 @@
 """Labels as users write them: 1, +1 and 1.0 are one label, which is written as 1."""
 
+import csv
+import io
+import re
 import warnings
 from typing import Any
 
 import numpy as np
 
 from leansvm.cli.output import listing
+
+_FORMULA = re.compile(r"(?![+-]\d+(\.\d*)?\Z)\s*[=+\-@]")
 
 
 def plain_labels(labels: np.ndarray) -> list[Any]:
@@ -23,6 +28,14 @@ def label_texts(labels: np.ndarray) -> np.ndarray:
     """Labels as text, in which form labels from files of different formats can be compared."""
     distinct, places = np.unique(labels, return_inverse=True)
     return np.array([str(label) for label in plain_labels(distinct)])[places]
+
+
+def header(classes: np.ndarray) -> str:
+    """The classes as a line of CSV. An apostrophe marks text that a spreadsheet would run."""
+    cells = [f"'{text}" if _FORMULA.match(text) else text for text in label_texts(classes)]
+    line = io.StringIO()
+    csv.writer(line).writerow(cells)
+    return line.getvalue().removesuffix("\r\n")
 
 
 def rows_of_classes(labels: np.ndarray, classes: str, *, require_all: bool) -> np.ndarray:

@@ -7,9 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from typer import Argument, Option
+
+from leansvm.cli import quantities
 
 DataArgument = Annotated[
     str,
@@ -23,6 +25,15 @@ JsonOption = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 Kernel = StrEnum("Kernel", ["rbf", "linear", "poly", "sigmoid"])
 Scale = StrEnum("Scale", ["auto", "none", "standard", "max"])
+MultiClass = StrEnum("MultiClass", ["ovo", "ovr"])
+Task = StrEnum("Task", ["classify", "regress", "outliers"])
+
+KERNEL_SETTINGS = {
+    "rbf": ["gamma"],
+    "linear": [],
+    "poly": ["gamma", "degree", "coef0"],
+    "sigmoid": ["gamma", "coef0"],
+}
 
 
 @dataclass(frozen=True)
@@ -37,51 +48,109 @@ class DataOptions:
         Option(min=0, max=1, metavar="0|1", help="The first feature's index in LIBSVM text."),
     ] = None
 
+    def check_task(self, task: Task) -> None:
+        """Refuse options that mean nothing for the task."""
+        if task == Task.regress and self.classes is not None:
+            raise ValueError("regression has no classes, so it takes no --classes")
+
 
 @dataclass(frozen=True)
 class ModelOptions:
-    """The options of every command that builds a model."""
+    """The options of every command that builds a model. None stands for one that is not given."""
 
     scale: Annotated[Scale, Option(help="How to scale the columns.")] = Scale.auto
-    pca: Annotated[int | None, Option(min=1, metavar="N", help="Keep N principal components.")] = (
-        None
-    )
+    pca: Annotated[str | None, Option(metavar="N", help="Keep N principal components.")] = None
     kernel: Annotated[Kernel | None, Option(help="The kernel.  [default: rbf]")] = None
-    cost: Annotated[float, Option("-C", "--cost", help="The penalty on margin errors, or inf.")] = (
-        1.0
-    )
-    gamma: Annotated[str, Option(metavar="NUMBER|scale|auto", help="The kernel's coefficient.")] = (
-        "scale"
-    )
-    degree: Annotated[int, Option(min=0, help="The degree of the poly kernel.")] = 3
-    coef0: Annotated[float, Option(help="The constant of the poly and sigmoid kernels.")] = 0.0
+    cost: Annotated[
+        float | None,
+        Option("-C", "--cost", help="The penalty on margin errors, or inf.  [default: 1]"),
+    ] = None
+    gamma: Annotated[
+        str | None,
+        Option(metavar="NUMBER|scale|auto|knn", help="The kernel's coefficient.  [default: scale]"),
+    ] = None
+    degree: Annotated[
+        int | None, Option(min=0, help="The degree of the poly kernel.  [default: 3]")
+    ] = None
+    coef0: Annotated[
+        float | None, Option(help="The constant of the poly and sigmoid kernels.  [default: 0]")
+    ] = None
+    multi_class: Annotated[
+        MultiClass | None,
+        Option(help="A model for each pair of classes, or each against the rest.  [default: ovo]"),
+    ] = None
     l1: Annotated[
         float | None, Option(metavar="ALPHA", help="Train a linear model with this L1 penalty.")
     ] = None
 
+    _several_sizes: ClassVar = False
+
     def __post_init__(self) -> None:
         # The estimator would object too, but only after the data has been read.
-        if not self.cost > 0:
+        if self.cost is not None and not self.cost > 0:
             raise ValueError(f"-C must be positive, not {self.cost:g}")
-        if not math.isfinite(self.coef0):
+        if self.coef0 is not None and not math.isfinite(self.coef0):
             raise ValueError(f"--coef0 must be finite, not {self.coef0:g}")
-        self.parsed_gamma()
-        if self.l1 is not None and not 0 <= self.l1 < math.inf:
-            raise ValueError(f"--l1 must be a number from 0, not {self.l1:g}")
-        curved = self.kernel not in (None, Kernel.linear)
-        if self.l1 is not None and (curved or self.cost != 1 or self.gamma != "scale"):
-            raise ValueError("--l1 trains a linear model, which takes no --kernel, -C or --gamma")
+        if len(self.pca_sizes()) > 1 and not self._several_sizes:
+            raise ValueError("--pca takes one size here; only train compares a list of them")
+        self._parsed_gamma()
+        if self.l1 is not None:
+            if not 0 <= self.l1 < math.inf:
+                raise ValueError(f"--l1 must be a number from 0, not {self.l1:g}")
+            if self.kernel not in (None, Kernel.linear):
+                raise ValueError(
+                    f"--l1 trains a linear model, which takes no --kernel {self.kernel}"
+                )
+            if self.multi_class == MultiClass.ovo:
+                raise ValueError(
+                    "--l1 sets each class against the rest: it has no --multi-class ovo"
+                )
+            self._refuse("--l1 trains a linear model, which", "cost", "gamma", "degree", "coef0")
+        kernel = self.kernel or Kernel.rbf
+        unused = [name for name in KERNEL_SETTINGS["poly"] if name not in KERNEL_SETTINGS[kernel]]
+        self._refuse(f"--kernel {kernel}", *unused)
 
-    def parsed_gamma(self) -> float | str:
-        """The value of ``--gamma`` as the estimator takes it."""
-        if self.gamma in ("scale", "auto"):
+    def _refuse(self, subject: str, *names: str) -> None:
+        for name in names:
+            if (value := getattr(self, name)) is not None and value is not False:
+                flag = "-C" if name == "cost" else "--" + name.replace("_", "-")
+                raise ValueError(f"{subject} takes no {flag}")
+
+    def pca_sizes(self) -> list[int]:
+        """The values of ``--pca``, in ascending order."""
+        if self.pca is None:
+            return []
+        return sorted(set(quantities.several(quantities.count, self.pca, "--pca")))
+
+    def recipe(self) -> tuple[str, dict[str, Any]]:
+        """The name of the estimator, and the parameters that the user gave it."""
+        if self.l1 is not None:
+            return "L1SVC", {"alpha": self.l1}
+        return "SVC", given(
+            kernel=self.kernel and self.kernel.value,
+            C=self.cost,
+            gamma=self._parsed_gamma(),
+            degree=self.degree,
+            coef0=self.coef0,
+            multi_class=self.multi_class and self.multi_class.value,
+        )
+
+    def _parsed_gamma(self) -> float | str | None:
+        if self.gamma is None or self.gamma in ("scale", "auto", "knn"):
             return self.gamma
         try:
             if 0 < float(self.gamma) < math.inf:
                 return float(self.gamma)
         except ValueError:
             pass
-        raise ValueError(f"--gamma must be a positive number, scale or auto, not {self.gamma!r}")
+        raise ValueError(
+            f"--gamma must be a positive number, scale, auto or knn, not {self.gamma!r}"
+        )
+
+
+def given(**values: Any) -> dict[str, Any]:
+    """The values that are not None."""
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def with_option_sets(command: Callable[..., None]) -> Callable[..., None]:

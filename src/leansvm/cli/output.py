@@ -32,12 +32,18 @@ def one_line_warnings() -> Iterator[None]:
 
 
 def print_json(facts: dict[str, Any]) -> None:
-    """Print one object in strict JSON, which has no infinity: that becomes the text "inf"."""
+    """Print one object in strict JSON, which has no NaN or infinity: they become null and "inf"."""
 
     def strict(value: Any) -> Any:
-        return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+        if isinstance(value, dict):
+            return {key: strict(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [strict(each) for each in value]
+        if isinstance(value, float) and not math.isfinite(value):
+            return None if math.isnan(value) else str(value)
+        return value
 
-    typer.echo(json.dumps({key: strict(value) for key, value in facts.items()}))
+    typer.echo(json.dumps(strict(facts)))
 
 
 def print_table(rows: dict[str, str]) -> None:

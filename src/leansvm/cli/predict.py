@@ -1,11 +1,11 @@
 """``leansvm predict``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option, echo
 
-from leansvm.cli.options import DataArgument, DataOptions, JsonOption, ModelArgument
+from leansvm.cli.options import DataArgument, DataOptions, JsonOption, ModelArgument, Task
 from leansvm.cli.output import check_output, note, print_json
 
 
@@ -14,33 +14,52 @@ def predict(
     source: DataArgument,
     *,
     output: Annotated[
-        Path | None, Option("-o", "--output", metavar="FILE", help="Write the labels here.")
+        Path | None, Option("-o", "--output", metavar="FILE", help="Write the predictions here.")
     ] = None,
+    proba: Annotated[
+        bool, Option("--proba", "--probability", help="Write each class's probability, as CSV.")
+    ] = False,
     data_options: DataOptions,
     as_json: JsonOption = False,
 ) -> None:
-    """Write the predicted label of each row, one a line."""
-    from leansvm.cli.data import read_for_model
-    from leansvm.cli.labels import accuracy, label_texts, plain_labels
-    from leansvm.cli.models import describe
+    """Write the prediction for each row, one a line."""
+    from leansvm.cli.data import check_targets, read_to_predict
+    from leansvm.cli.description import describe
+    from leansvm.cli.evaluation import measure
+    from leansvm.cli.labels import header, label_texts, plain_labels
     from leansvm.files.model_file import read_model_file
     from leansvm.files.storage import write_atomically
 
     model, metadata, _ = read_model_file(model_path)
-    n_features = describe(model)["n_features"]
-    data = read_for_model(source, data_options, n_features, metadata.get("first_index"))
+    facts = describe(model)
+    task = facts["task"]
+    if proba and not facts.get("probability"):
+        advice = "train it with --probability" if task == Task.classify else "it is no classifier"
+        raise ValueError(f"--proba: {model_path} has no probabilities; {advice}")
+    data_options.check_task(task)
+    data = read_to_predict(source, data_options, model, metadata.get("first_index"))
+    if task == Task.regress and data.y is not None:
+        check_targets(data.y, source)
     check_output(output, (model_path, *data.files))
 
-    predicted = model.predict(data.X)
-    score = None if data.y is None else accuracy(data.y, predicted, model.classes_)
-    lines = "\n".join(label_texts(predicted)) + "\n"
+    if proba:
+        probabilities = model.predict_proba(data.X)
+        predicted = model.classes_[probabilities.argmax(axis=1)]
+        table = probabilities.tolist()
+        lines = [header(model.classes_), *(",".join(map(str, row)) for row in table)]
+        extra: dict[str, Any] = {"classes": facts["classes"], "probabilities": table}
+    else:
+        predicted = model.predict(data.X)
+        lines, extra = label_texts(predicted).tolist(), {}
+    evaluation = measure(task, model, data.y, predicted)
+    text = "\n".join(lines) + "\n"
     if output is not None:
-        write_atomically(output, lines.encode())
+        write_atomically(output, text.encode())
     if as_json:
-        labels = {} if output else {"labels": plain_labels(predicted)}
-        print_json({"n_rows": len(predicted), "accuracy": score} | labels)
+        answers = {} if output else {"labels": plain_labels(predicted)} | extra
+        print_json({"n_rows": len(predicted)} | evaluation.scores() | answers)
         return
     if output is None:
-        echo(lines, nl=False)
-    if score is not None:
-        note(f"Accuracy: {score:.2%} on {len(predicted):,} rows")
+        echo(text, nl=False)
+    if evaluation.values:
+        note(": ".join(evaluation.line()))

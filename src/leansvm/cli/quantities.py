@@ -18,6 +18,13 @@ def budget(text: str, option: str) -> int | float:
     )
 
 
+def count(text: str, option: str) -> int:
+    """A whole number from 1."""
+    if text.isdecimal() and int(text) > 0:
+        return int(text)
+    raise ValueError(f"{option} takes a whole number from 1, not {text!r}")
+
+
 def level(text: str, option: str) -> float:
     """An accuracy from 0 to 1, written as 95, 95% or 0.95."""
     value = _number(text)

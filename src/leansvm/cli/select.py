@@ -35,7 +35,8 @@ def select(
     """Keep the few rows that matter, and report what they are worth."""
     from leansvm.cli.choice import Chooser
     from leansvm.cli.data import read_training
-    from leansvm.cli.models import check_pca, describe, summarise
+    from leansvm.cli.description import describe, summarise
+    from leansvm.cli.models import check_pca
     from leansvm.files.excerpts import excerpt_paths, write_rows
     from leansvm.files.model_file import save
     from leansvm.files.storage import write_packed

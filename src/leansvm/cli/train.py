@@ -2,12 +2,13 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
-from leansvm.cli.options import DataArgument, DataOptions, JsonOption, ModelOptions
+from leansvm.cli.options import DataArgument, DataOptions, JsonOption, Task
 from leansvm.cli.output import check_output, note, print_json, print_table
+from leansvm.cli.train_options import Format, TrainOptions
 
 
 def train(
@@ -16,35 +17,70 @@ def train(
     output: Annotated[
         Path | None, Option("-o", "--output", metavar="MODEL", help="Save the model here.")
     ] = None,
+    file_format: Annotated[
+        Format, Option("--format", help="The format of the model file.")
+    ] = Format.leansvm,
     test: Annotated[
-        str | None, Option(metavar="DATA", help="Measure accuracy on these rows.")
+        str | None, Option(metavar="DATA", help="Score the model on these rows.")
     ] = None,
     data_options: DataOptions,
-    model_options: ModelOptions,
+    options: TrainOptions,
     as_json: JsonOption = False,
 ) -> None:
-    """Train a classifier and report its accuracy."""
+    """Train a model and report how good it is."""
+    from leansvm.cli import libsvm_format
     from leansvm.cli.data import read_training
+    from leansvm.cli.description import describe, summarise
     from leansvm.cli.evaluation import evaluate
-    from leansvm.cli.models import check_pca, describe, fit_model, summarise
+    from leansvm.cli.models import check_pca, fit_model
     from leansvm.files.model_file import save
 
-    data = read_training(source, test, data_options)
-    assert data.y is not None
+    data_options.check_task(options.task)
+    if file_format == Format.libsvm:
+        libsvm_format.check_options(options, output)
+    data = read_training(source, test, data_options, options.task)
     check_output(output, data.files)
-    check_pca(model_options, *data.X.shape)
+    check_pca(options, *data.X.shape)
+    if file_format == Format.libsvm:
+        options = libsvm_format.suited(options, data)
 
     start = time.perf_counter()
-    model = fit_model(model_options, data.X, data.y)
+    model, tuning = fit_model(options, data.X, data.y)
     seconds = time.perf_counter() - start
-    evaluation = evaluate(model, data, model_options)
+    evaluation = evaluate(model, data, options)
     if output is not None:
-        save(model, output, metadata={"first_index": data.first_index})
+        save(model, output, metadata={"first_index": data.first_index}, format=file_format.value)
 
     facts = describe(model)
     if as_json:
-        print_json(facts | {"seconds": seconds} | evaluation._asdict())
-    else:
-        lines = summarise(facts, data.first_index)
-        print_table(lines | {"Time": f"{seconds:.2f} s", "Accuracy": str(evaluation)})
-        note(f"Saved the model to {output}." if output else "Add -o MODEL to save the model.")
+        facts |= {"seconds": seconds, **evaluation.scores()}
+        facts |= {"evaluation": evaluation.kind, "n_evaluated": evaluation.n_rows}
+        print_json(facts | ({} if tuning is None else {"tuning": _tuning_facts(tuning)}))
+        return
+    lines = summarise(facts, data.first_index)
+    if tuning is not None:
+        lines |= _tuning_lines(tuning, options.task)
+    title, text = evaluation.line()
+    print_table(lines | {"Time": f"{seconds:.2f} s", title: text})
+    note(f"Saved the model to {output}." if output else "Add -o MODEL to save the model.")
+
+
+def _tuning_facts(tuning: Any) -> dict[str, Any]:
+    return {
+        "n_rows": tuning.n_rows,
+        "best": tuning.best._asdict(),
+        "candidates": [candidate._asdict() for candidate in tuning.candidates],
+    }
+
+
+def _tuning_lines(tuning: Any, task: Task) -> dict[str, str]:
+    from leansvm.cli.description import settings
+
+    lines = {"Search": f"on {tuning.n_rows:,} rows; its scores chose the model, so they flatter it"}
+    for candidate in tuning.candidates:
+        pca, params, score, seconds = candidate
+        figure = f"R^2 {score:.4f}" if task == Task.regress else f"accuracy {score:.2%}"
+        chosen = " (chosen)" if candidate is tuning.best and len(tuning.candidates) > 1 else ""
+        text = ", ".join([figure, f"{seconds:.3f} s a fit", *settings(params)])
+        lines["  Best" if pca is None else f"  PCA {pca:,}"] = text + chosen
+    return lines

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from leansvm.cli import models
-from leansvm.cli.evaluation import MAX_HELD_OUT, N_FOLDS, _rows_by_class
 from leansvm.cli.labels import as_classes
 from leansvm.cli.options import ModelOptions
+from leansvm.estimators import folds
 from leansvm.files import Dataset
 from leansvm.selection.curves import Trial
 
@@ -16,9 +16,8 @@ from leansvm.selection.curves import Trial
 def hold_out(data: Dataset) -> Dataset | None:
     """Make a stratified fifth of the rows the test rows, unless every class has only one row."""
     assert data.y is not None
-    rows = _rows_by_class(data.y)
-    held = rows[:: max(N_FOLDS, -(-len(rows) // MAX_HELD_OUT))]
-    rest = np.delete(np.arange(len(data.y)), held)
+    held = folds.held_out(data.y)
+    rest = folds.others(held, len(data.y))
     return replace(data.take(rest), test=data.take(held)) if len(held) else None
 
 

@@ -1,0 +1,93 @@
+"""The options that only `train` takes."""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Annotated, Any, ClassVar
+
+from typer import Option
+
+from leansvm.cli.options import ModelOptions, Task, given
+
+Format = StrEnum("Format", ["leansvm", "libsvm"])
+
+# The estimator's own default, a half, is no one's idea of outliers.
+OUTLIER_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class TrainOptions(ModelOptions):
+    """The model's options, with those that choose the task and the tuning."""
+
+    pca: Annotated[
+        str | None,
+        Option(metavar="N[,N]", help="Keep N principal components, or the best of several sizes."),
+    ] = None
+    task: Annotated[Task, Option(help="What to learn.")] = Task.classify
+    nu: Annotated[
+        float | None,
+        Option(
+            metavar="SHARE",
+            help=f"The share of outliers ({OUTLIER_SHARE}). For the other tasks, the share of "
+            "margin errors, in place of -C (classify) or --epsilon (regress).",
+        ),
+    ] = None
+    epsilon: Annotated[
+        float | None,
+        Option(
+            help="regress: the error that is free, in deviations of the target.  [default: 0.1]"
+        ),
+    ] = None
+    probability: Annotated[
+        bool, Option("--probability", "--proba", help="Calibrate, for predict --proba.")
+    ] = False
+    tune: Annotated[
+        bool, Option("--tune", help="Cross-validate C, gamma and degree, unless given, or alpha.")
+    ] = False
+    tune_rows: Annotated[
+        int | None,
+        Option(min=10, metavar="N", help="Tune on a sample of N rows.  [default: 10000]"),
+    ] = None
+
+    _several_sizes: ClassVar = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.nu is not None and not 0 < self.nu <= 1:
+            raise ValueError(f"--nu must be above 0 and at most 1, not {self.nu:g}")
+        if self.epsilon is not None and not 0 <= self.epsilon < math.inf:
+            raise ValueError(f"--epsilon must be a number from 0, not {self.epsilon:g}")
+
+        task = f"--task {self.task}"
+        if self.task != Task.classify:
+            self._refuse(task, "l1", "multi_class", "probability")
+        if self.task != Task.regress:
+            self._refuse(task, "epsilon")
+        elif self.cost == math.inf:
+            raise ValueError(f"{task} needs a finite -C")
+        if self.task == Task.outliers:
+            self._refuse(task, "cost")
+            if self.searches:
+                raise ValueError(f"{task} has no labels to score --tune or a list of --pca sizes")
+        if self.nu is not None:
+            self._refuse("a model with --nu", "epsilon" if self.task == Task.regress else "cost")
+        if self.l1 is not None:
+            self._refuse("a model with --l1", "nu", "probability")
+        if self.tune and self.l1 == 0:
+            raise ValueError("--tune tries multiples of --l1, which must be above 0")
+        if not self.searches:
+            self._refuse("training without --tune", "tune_rows")
+
+    @property
+    def searches(self) -> bool:
+        """Whether cross-validation chooses anything."""
+        return self.tune or len(self.pca_sizes()) > 1
+
+    def recipe(self) -> tuple[str, dict[str, Any]]:
+        """The name of the estimator, and the parameters that the user gave it."""
+        name, parameters = super().recipe()
+        parameters |= given(nu=self.nu, epsilon=self.epsilon, probability=self.probability or None)
+        if self.task == Task.outliers:
+            return "OneClassSVM", {"nu": OUTLIER_SHARE} | parameters
+        name = "SVR" if self.task == Task.regress else name
+        return name if self.nu is None else f"Nu{name}", parameters

@@ -1,0 +1,214 @@
+"""Tuning a whole pipeline, with its scaling and PCA fitted inside each fold."""
+
+import time
+import warnings
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.decomposition import PCA
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_X_y
+
+from leansvm.estimators import folds
+from leansvm.estimators.l1svc import L1SVC
+from leansvm.estimators.progress import steps_bar
+from leansvm.estimators.svc import SVC
+from leansvm.estimators.targets import StandardTargets
+from leansvm.estimators.tuning import SVCCV
+
+MAX_ROWS = 10_000
+TUNED = "C", "gamma", "degree", "alpha"
+# The sparsest model comes first: it wins a tie, and is the cheapest start for the others.
+_ALPHA_FACTORS = 10, 3, 1, 0.3, 0.1, 0.03
+
+Setting = dict[str, Any]
+Split = tuple[np.ndarray, np.ndarray]
+
+
+class Candidate(NamedTuple):
+    """The best setting at one PCA size."""
+
+    pca: int | None
+    params: Setting
+    #: The mean accuracy or R² over the folds. As the best of several, it is optimistic.
+    score: float
+    #: The time of one fit of the pipeline on the searched rows.
+    seconds: float
+
+
+class Tuning(NamedTuple):
+    """The result of `tune`."""
+
+    #: An unfitted copy of the pipeline, with the best setting.
+    pipeline: Pipeline
+    best: Candidate
+    candidates: list[Candidate]
+    #: How many rows the search used.
+    n_rows: int
+
+
+def tune(
+    pipeline: Pipeline,
+    X: Any,
+    y: Any,
+    *,
+    fixed: Collection[str] = (),
+    pca_sizes: Sequence[int] = (),
+    max_rows: int = MAX_ROWS,
+    verbose: bool = False,
+) -> Tuning:
+    """Choose C, gamma and the degree, or alpha, and the PCA size, by five-fold cross-validation.
+
+    The grid is that of `SVCCV`, or for `L1SVC` six values from 0.03 to 10 times its alpha. A
+    setting that cannot be fitted is left out, with a warning. A tie goes to the first size.
+
+    Parameters
+    ----------
+    pipeline : Pipeline
+        Transformers, then a leansvm classifier or regressor, which may be in `StandardTargets`.
+    X, y : arrays
+    fixed : collection of str
+        Those of "C", "gamma", "degree" and "alpha" that keep the estimator's value.
+    pca_sizes : list of int, optional
+        The sizes to try for the pipeline's PCA step.
+    max_rows : int, default=10000
+        Search on a stratified sample of about this many rows, if there are more.
+    verbose : bool, default=False
+        Show a progress bar on standard error.
+
+    Returns
+    -------
+    Tuning
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> X, y = load_wine(return_X_y=True)
+    >>> tuning = tune(make_pipeline(StandardScaler(), PCA(), SVC()), X, y, pca_sizes=[1, 8])
+    >>> tuning.best.pca, tuning.pipeline.fit(X, y).score(X, y) > 0.95
+    (8, True)
+    """
+    if unknown := set(fixed) - set(TUNED):
+        raise ValueError(f"fixed takes some of {', '.join(TUNED)}, not {min(unknown)!r}.")
+    if len(pca_sizes) and not any(isinstance(step, PCA) for _, step in pipeline.steps):
+        raise ValueError("pca_sizes needs a pipeline with a PCA step.")
+    X, y = check_X_y(X, y, accept_sparse="csr")
+    strata = y if is_classifier(pipeline) else np.zeros(len(y))
+    if len(y) > max_rows:
+        rows = folds.sample(strata, max_rows)
+        X, y, strata = X[rows], y[rows], strata[rows]
+    splits = [(folds.others(test, len(y)), test) for test in folds.folds(strata)]
+    if not splits or (len(y) < 2 * folds.N_FOLDS and not is_classifier(pipeline)):
+        raise ValueError(f"{len(y)} rows are too few to cross-validate.")
+
+    sizes: list[int | None] = [*pca_sizes] or [None]
+    pipelines, every_row = [_configured(pipeline, size, {}) for size in sizes], np.arange(len(y))
+    grids = [_grid(_core(each), _prepared(each, X, y, every_row), y, fixed) for each in pipelines]
+    candidates = []
+    with steps_bar("Tuning", sum(map(len, grids)) * len(splits), verbose) as advance:
+        for size, sized, grid in zip(sizes, pipelines, grids, strict=True):
+            params, score = _search(sized, grid, X, y, splits, advance)
+            start = time.perf_counter()
+            within_rows(_configured(pipeline, size, params), len(y)).fit(X, y)
+            candidates.append(Candidate(size, params, score, time.perf_counter() - start))
+    best = max(candidates, key=lambda candidate: candidate.score)
+    return Tuning(_configured(pipeline, best.pca, best.params), best, candidates, len(y))
+
+
+def _core(model: Any) -> Any:
+    """The estimator that has the tuned parameters."""
+    last = model[-1] if isinstance(model, Pipeline) else model
+    return last.estimator if isinstance(last, StandardTargets) else last
+
+
+def _configured(pipeline: Pipeline, size: int | None, params: Setting) -> Pipeline:
+    pipeline = clone(pipeline)
+    _core(pipeline).set_params(**params)
+    for _, step in pipeline.steps:
+        if size is not None and isinstance(step, PCA):
+            step.set_params(n_components=size)
+    return pipeline
+
+
+def within_rows(pipeline: Pipeline, n_rows: int) -> Pipeline:
+    """Lower the PCA size to what a part of a tiny set has."""
+    for _, step in pipeline.steps:
+        if isinstance(step, PCA) and isinstance(step.n_components, int):
+            step.set_params(n_components=max(1, min(step.n_components, n_rows - 1)))
+    return pipeline
+
+
+def _prepared(pipeline: Pipeline, X: Any, y: np.ndarray, train: np.ndarray) -> Any:
+    """All rows, after the pipeline's transformers as fitted to the training rows."""
+    if len(pipeline) > 1:
+        X = within_rows(clone(pipeline[:-1]), len(train)).fit(X[train], y[train]).transform(X)
+    return X.astype(np.float64, copy=False)
+
+
+def _grid(core: Any, X: Any, y: np.ndarray, fixed: Collection[str]) -> list[list[Setting]]:
+    """The settings, in groups that differ in C alone."""
+    if isinstance(core, L1SVC):
+        alphas = [float(f"{factor * core.alpha:.12g}") for factor in _ALPHA_FACTORS]
+        return [[{"alpha": alpha}] for alpha in ([core.alpha] if "alpha" in fixed else alphas)]
+    gammas, degrees = ([getattr(core, n)] if n in fixed else None for n in ("gamma", "degree"))
+    # A regressor has no classes to look for neighbours in, and two arbitrary halves will do.
+    labels = y if is_classifier(core) else np.arange(len(y)) % 2
+    groups: dict[tuple[Any, ...], list[Setting]] = {}
+    for setting in SVCCV(None, gammas, degrees, kernel=core.kernel).grid(X, labels):
+        C = setting.pop("C")
+        if hasattr(core, "C"):
+            setting = {"C": core.C if "C" in fixed else C} | setting
+        group = groups.setdefault((setting.get("gamma"), setting.get("degree")), [])
+        if setting not in group:
+            group.append(setting)
+    return list(groups.values())
+
+
+def _search(
+    pipeline: Pipeline,
+    grid: list[list[Setting]],
+    X: Any,
+    y: np.ndarray,
+    splits: list[Split],
+    advance: Callable[[], None],
+) -> tuple[Setting, float]:
+    """The best setting, and its mean score."""
+    scores, failure = np.full((len(grid[0]), len(grid), len(splits)), np.nan), None
+    for fold, split in enumerate(splits):
+        prepared, model = _prepared(pipeline, X, y, split[0]), clone(pipeline[-1])
+        if isinstance(model, L1SVC):
+            model.set_params(warm_start=True)
+        for place, group in enumerate(grid):
+            try:
+                scores[:, place, fold] = list(_scores(model, group, prepared, y, split))
+            except ValueError as error:  # A hard margin or a nu may suit only some kernels.
+                failure = error
+            advance()
+    # Rounding lets equal counts of errors tie, and a tie goes to the lowest C.
+    means = scores.mean(axis=2).round(12)
+    if failure is not None:
+        if np.isnan(means).all():
+            raise failure
+        warnings.warn(f"Some settings were left out of the search. {failure}", stacklevel=3)
+    cost, place = divmod(int(np.nanargmax(means)), len(grid))
+    return grid[place][cost], float(means[cost, place])
+
+
+def _scores(
+    model: Any, group: list[Setting], X: Any, y: np.ndarray, split: Split
+) -> Iterator[float]:
+    train, test = split
+    if isinstance(model, SVC):
+        own = model.get_params() | group[0]
+        search = SVCCV([each["C"] for each in group], [own["gamma"]], [own["degree"]], [split])
+        shared = {name: own[name] for name in search.get_params() if name in own}
+        search.set_params(**shared | {"probability": False, "verbose": False, "refit": False})
+        yield from search.fit(X, y).cv_results_["mean_test_score"]
+        return
+    for setting in group:
+        _core(model).set_params(**setting)
+        yield model.fit(X[train], y[train]).score(X[test], y[test])
