@@ -3,6 +3,7 @@
 import ast
 import os
 import pickle
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -118,6 +119,16 @@ def test_it_runs_where_no_cache_can_be_written():
     assert run(FIT, NUMBA_CACHE_LOCATOR_CLASSES="IPythonCacheLocator").stdout == "[1]\n"
 
 
+def test_compiled_functions_return_only_numbers():
+    """Ctrl-C crashes Numba while it hands anything else back to Python."""
+    for path in Path(leansvm.__file__).parent.rglob("*.py"):
+        for node in ast.parse(path.read_text()).body:
+            decorators = {ast.unparse(each) for each in getattr(node, "decorator_list", [])}
+            if decorators & {"compiled", "summing", "inlined"} and node.name != "aligned":
+                names = set(re.findall(r"\w+", ast.unparse(node.returns)))
+                assert names <= {"None", "bool", "int", "float", "tuple"}, (path, node.name)
+
+
 LAYERS = ["cli", "files", "selection", "estimators", "solvers", "kernels"]
 
 
@@ -125,10 +136,11 @@ def test_imports_point_down_the_layers():
     root = Path(leansvm.__file__).parent
     for path in root.glob("*/*.py"):
         rank = LAYERS.index(path.parent.name)
+        allowed = LAYERS[rank:] if rank else [*LAYERS, "", *leansvm.__all__]
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
                 for package, layer, *_ in (f"{prefix}{a.name}.".split(".") for a in node.names):
-                    assert package != "leansvm" or layer in LAYERS[rank:], (path, layer)
+                    assert package != "leansvm" or layer in allowed, (path, layer)
                     assert package != "sklearn" or rank <= LAYERS.index("estimators"), path
                     assert (package, layer) != ("sklearn", "svm"), path

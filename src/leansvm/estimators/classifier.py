@@ -200,7 +200,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             if self._pairwise:
                 return calibration.coupled(odds, self.n_support_ > 0)
             return calibration.against_rest(odds)
-        return tally(np.ascontiguousarray(scores), classes, graded) if self._pairwise else scores
+        return tally(scores, classes, graded) if self._pairwise else scores
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Score rows. With two classes, a positive score stands for the second.

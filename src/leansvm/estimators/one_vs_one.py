@@ -23,10 +23,16 @@ def pair_weights(dual_coef: np.ndarray, n_support: np.ndarray) -> sparse.csr_arr
     return sparse.csr_array((dual_coef[lines, vectors], pairs, starts), shape)
 
 
-@compiled
 def tally(scores: np.ndarray, classes: int, graded: bool) -> np.ndarray:
     """Count each class's votes. If `graded`, add less than a third of a vote for its confidence."""
-    votes, confidence = np.zeros((len(scores), classes)), np.empty(classes)
+    _tally(np.ascontiguousarray(scores), graded, votes := np.zeros((len(scores), classes)))
+    return votes
+
+
+@compiled
+def _tally(scores: np.ndarray, graded: bool, votes: np.ndarray) -> None:
+    classes = votes.shape[1]
+    confidence = np.empty(classes)
     for row in range(len(scores)):
         for own in range(classes):
             confidence[own] = 0
@@ -43,4 +49,3 @@ def tally(scores: np.ndarray, classes: int, graded: bool) -> np.ndarray:
                 pair += 1
         for own in range(classes if graded else 0):
             votes[row, own] += confidence[own] / (3 * (abs(confidence[own]) + 1))
-    return votes

@@ -10,7 +10,11 @@ from numba.core import event
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
-    """Compile on first use, to run without the GIL, and keep the result on disk."""
+    """Compile on first use, to run without the GIL, and keep the result on disk.
+
+    A function that Python calls must return only numbers, and fill arrays that it is given. Numba
+    runs Python code to hand back an array or a named tuple, and crashes if Ctrl-C arrives there.
+    """
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
         return numba.njit(function, cache=True, **options)

@@ -26,22 +26,29 @@ class LinearGram(ComputedGram):
         return rows + columns
 
 
-@compiled
 def combination(rows: Rows, which: np.ndarray, by: np.ndarray) -> np.ndarray:
     """`by @ rows[which]`."""
-    w = np.zeros(rows.width)
-    for k, row in enumerate(which):
-        add_row(rows, row, by[k], w)
+    _add_rows(rows, which, by, w := np.zeros(rows.width))
     return w
 
 
-@compiled
 def products(rows: Rows, which: np.ndarray, w: np.ndarray) -> np.ndarray:
     """`rows[which] @ w`."""
-    found = np.empty(len(which))
+    _row_products(rows, which, w, found := np.empty(len(which)))
+    return found
+
+
+@compiled
+def _add_rows(rows: Rows, which: np.ndarray, by: np.ndarray, w: np.ndarray) -> None:
+    for k, row in enumerate(which):
+        if by[k]:
+            add_row(rows, row, by[k], w)
+
+
+@compiled
+def _row_products(rows: Rows, which: np.ndarray, w: np.ndarray, found: np.ndarray) -> None:
     for k, row in enumerate(which):
         found[k] = row_product(rows, row, w)
-    return found
 
 
 @inlined

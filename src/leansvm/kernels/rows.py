@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from leansvm.kernels.jit import compiled
+from leansvm.kernels.jit import compiled, summing
 from leansvm.kernels.simd import element
 
 #: A dense array or a CSR matrix, of float64.
@@ -69,72 +69,78 @@ class Frame(NamedTuple):
         return cls(origin, scale, dense=bool(far or stored > _DENSITY * sample.size))
 
     def store(self, X: Matrix) -> Rows:
-        width = X.shape[1]
+        count, width = X.shape
         if sparse.issparse(X) and not self.dense and not self.origin.any():
             if not X.has_canonical_format:
                 X = X.copy()
                 X.sum_duplicates()
-            stored = X.data * self.scale, X.indices.astype(np.uint32), X.indptr.astype(np.int64)
+            values = X.data * self.scale
+            features, starts = X.indices.astype(np.uint32), X.indptr.astype(np.int64)
         else:
             # Numba would compile once more for each layout and for writable arrays.
             X = np.ascontiguousarray(as_dense(X)).view()
             X.flags.writeable = False
             origin = self.origin if len(self.origin) else np.zeros(width)
-            stored = _from_dense(X, origin, self.scale, self.dense)
-        return Rows(*stored, _half_norms(stored[0], stored[2]), width, self.dense)
+            # Room for every entry saves a counting pass; pages that stay unused are never mapped.
+            values, starts = np.empty(X.size + 1), np.zeros(count + 1, np.int64)
+            features = np.empty(0 if self.dense else X.size + 1, np.uint32)
+            _from_dense(X, origin, self.scale, values, features, starts)
+            values, features = values[: starts[-1]], features[: starts[-1]]
+        half_norms = np.empty(count)
+        _half_norms(values, starts, half_norms)
+        return Rows(values, features, starts, half_norms, width, self.dense)
 
 
 def as_dense(X: Matrix) -> np.ndarray:
     return X.toarray() if sparse.issparse(X) else X
 
 
+def interleave(rows: Rows, which: np.ndarray, like: np.ndarray) -> Columns:
+    """Copy some rows as columns, in the precision of the array `like`."""
+    starts = np.zeros(-(-len(which) // GROUP) + 1, np.int64)
+    entries = (len(starts) - 1) * rows.width
+    if not rows.dense:
+        entries = min(entries, np.sum(rows.starts[which + 1] - rows.starts[which]))
+    values, features = np.zeros(entries * GROUP, like.dtype), np.empty(entries + 1, np.uint32)
+    _interleave(rows, which, values, features, starts)
+    return Columns(values, features, starts, rows.half_norms[which].astype(like.dtype))
+
+
 @compiled
 def _from_dense(
-    X: np.ndarray, origin: np.ndarray, scale: float, dense: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    count, width = X.shape
-    # Room for every entry saves a counting pass; the pages that stay unused are never mapped.
-    values = np.empty(X.size + 1)
-    features = np.empty(0 if dense else X.size + 1, np.uint32)
-    starts = np.empty(count + 1, np.int64)
-    starts[0] = 0
-    end = np.uint64(0)
-    for i in range(count):
-        for k in range(width):
+    X: np.ndarray,
+    origin: np.ndarray,
+    scale: float,
+    values: np.ndarray,
+    features: np.ndarray,
+    starts: np.ndarray,
+) -> None:
+    dense, end = len(features) == 0, np.uint64(0)
+    for i in range(X.shape[0]):
+        for k in range(X.shape[1]):
             value = (X[i, k] - origin[k]) * scale
             values[end] = value
             if not dense:
                 features[end] = k
             end += np.uint64(dense or value != 0)
         starts[i + 1] = end
-    return values[:end], features[:end], starts
 
 
-@compiled
-def _half_norms(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    half_norms = np.empty(len(starts) - 1)
+@summing
+def _half_norms(values: np.ndarray, starts: np.ndarray, half_norms: np.ndarray) -> None:
     for i in range(len(half_norms)):
         total = 0.0
-        for value in values[starts[i] : starts[i + 1]]:
-            total += value * value
+        for p in range(starts[i], starts[i + 1]):
+            total += element(values, p) ** 2
         half_norms[i] = total / 2
-    return half_norms
 
 
 @compiled
-def interleave(rows: Rows, which: np.ndarray, like: np.ndarray) -> Columns:
-    """Copy some rows as columns, in the precision of the array `like`."""
-    half_norms = np.empty(len(which), like.dtype)
-    entries = 0
-    for j, row in enumerate(which):
-        half_norms[j] = rows.half_norms[row]
-        entries += rows.starts[row + 1] - rows.starts[row]
-    starts = np.empty((len(which) + GROUP - 1) // GROUP + 1, np.int64)
-    entries = min(entries, (len(starts) - 1) * rows.width) + 1
-    features = np.empty(entries, np.uint32)
-    values = np.zeros(entries * GROUP, like.dtype)
+def _interleave(
+    rows: Rows, which: np.ndarray, values: np.ndarray, features: np.ndarray, starts: np.ndarray
+) -> None:
     places = np.zeros(rows.width, np.int64)  # One past where each feature was last put.
-    starts[0] = end = 0
+    end = 0
     for j, row in enumerate(which):
         group, member = divmod(j, GROUP)
         first = rows.starts[row]
@@ -147,4 +153,3 @@ def interleave(rows: Rows, which: np.ndarray, like: np.ndarray) -> Columns:
             places[feature] = place
             values[np.uint64((place - 1) * GROUP + member)] = element(rows.values, p)
         starts[group + 1] = end
-    return Columns(values, features[:end], starts, half_norms)

@@ -26,10 +26,12 @@ class GivenGram(Gram):
     def apply(
         self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, like: np.ndarray, team: Team
     ) -> np.ndarray:
-        shares = parts(len(which), len(columns) * self.cost, team)
-        rows = which.view(np.uint64)
-        sums = team.map(lambda part: _combine(self._matrix, rows[part], columns, by), shares)
-        return np.concatenate([DOUBLE, *sums])
+        rows, sums = which.view(np.uint64), np.zeros(len(which))
+        team.map(
+            lambda part: _combine(self._matrix, rows[part], columns, by, sums[part]),
+            parts(len(which), len(columns) * self.cost, team),
+        )
+        return sums
 
     def rounding(self, which: np.ndarray, like: np.ndarray) -> np.ndarray:
         return np.full(len(which), np.finfo(like.dtype).eps / 2 * self._largest)
@@ -94,12 +96,10 @@ def _gather(matrix: np.ndarray, which: np.ndarray, block: np.ndarray) -> None:
 
 @compiled
 def _combine(
-    matrix: np.ndarray, which: np.ndarray, columns: np.ndarray, by: np.ndarray
-) -> np.ndarray:
+    matrix: np.ndarray, which: np.ndarray, columns: np.ndarray, by: np.ndarray, sums: np.ndarray
+) -> None:
     """The matrix is symmetric, so each column is read as a line, in the order of memory."""
-    sums = np.zeros(len(which))
     for j, column in enumerate(columns):
         factor = by[j]
         for i in range(len(which)):
             sums[i] += matrix[column, which[i]] * factor
-    return sums

@@ -90,18 +90,18 @@ class Pool:
         split = int(np.searchsorted(places, self.split))
         return Pool(self.work, rows, lower, upper, b, r, split, places)
 
-    def _groups(self) -> list[tuple[np.ndarray, ...]]:
-        arrays = self.lower, self.upper, self.b, self.r
+    def _groups(self, *more: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+        arrays = self.lower, self.upper, self.b, self.r, *more
         if not self.split:
             return [arrays]
         return list(zip(*(np.split(array, [self.split]) for array in arrays), strict=True))
 
-    def _for_rows(
-        self, function: Callable[..., np.ndarray], state: State, *more: Any
-    ) -> np.ndarray:
+    def _for_rows(self, fill: Callable[..., None], state: State, *more: Any) -> np.ndarray:
         """A figure for each row, from a function of a group's arrays and survey."""
-        groups = zip(self._groups(), state.groups, strict=True)
-        return np.concatenate([function(*arrays, group, *more) for arrays, group in groups])
+        figures = np.empty(len(self))
+        for arrays, group in zip(self._groups(figures), state.groups, strict=True):
+            fill(*arrays, group, *more)
+        return figures
 
     def absorb(self, part: "Pool") -> None:
         """Take over a part's coefficients, and bring the other residuals up to date."""
@@ -174,15 +174,18 @@ def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @compiled
 def _slack(
-    lower: np.ndarray, upper: np.ndarray, b: np.ndarray, r: np.ndarray, state: Survey
-) -> np.ndarray:
+    lower: np.ndarray,
+    upper: np.ndarray,
+    b: np.ndarray,
+    r: np.ndarray,
+    slack: np.ndarray,
+    state: Survey,
+) -> None:
     top, bottom = min(state.top, state.intercept), max(state.bottom, state.intercept)
-    slack = np.empty(len(b))
     for i in range(len(b)):
         below = top - r[i] if b[i] < upper[i] else np.inf
         above = r[i] - bottom if b[i] > lower[i] else np.inf
         slack[i] = max(min(below, above), 0.0)
-    return slack
 
 
 @compiled
@@ -191,17 +194,17 @@ def _worth(
     upper: np.ndarray,
     b: np.ndarray,
     r: np.ndarray,
+    worth: np.ndarray,
     state: Survey,
     share: float,
     tol: float,
     seed: int,
-) -> np.ndarray:
+) -> None:
     """Rank rows: the pair that makes the gap, free rows, violators, and then the nearest others.
 
     The worst violators lie close together and add few support vectors, so violators are drawn at
     random, and so is the `share` of the free rows that is sure of a place.
     """
-    worth = np.empty(len(b))
     highest = lowest = 0
     for i in range(len(b)):
         draw = chance(seed, i)
@@ -218,4 +221,3 @@ def _worth(
         if falls & (r[i] == state.bottom):
             lowest = i
     worth[highest] = worth[lowest] = np.inf
-    return worth

@@ -94,11 +94,18 @@ class State(NamedTuple):
     groups: list[Survey]
 
 
-@compiled
 def survey(
     lower: np.ndarray, upper: np.ndarray, b: np.ndarray, r: np.ndarray, tol: float
 ) -> Survey:
     """Measure the conditions. Violators are at a bound, and over `tol` / 2 off the intercept."""
+    return Survey(*measure(lower, upper, b, r, tol))
+
+
+@compiled
+def measure(
+    lower: np.ndarray, upper: np.ndarray, b: np.ndarray, r: np.ndarray, tol: float
+) -> tuple[float, float, float, float, int, int]:
+    """The fields of `survey`, for compiled callers."""
     top, bottom, total, free = -np.inf, np.inf, 0.0, 0
     for i in range(len(b)):
         rises, falls = b[i] < upper[i], b[i] > lower[i]
@@ -116,4 +123,4 @@ def survey(
     for i in range(len(b)):
         rises, falls = b[i] < upper[i], b[i] > lower[i]
         violators += (rises != falls) & ((r[i] - intercept) * (rises - falls) > tol / 2)
-    return Survey(max(top - bottom, 0.0), intercept, top, bottom, free, violators)
+    return max(top - bottom, 0.0), intercept, top, bottom, free, violators
