@@ -250,3 +250,9 @@ def test_real_prices_need_no_options(run, real_data):
     table = np.loadtxt(real_data / "tables" / "cal_housing.data", delimiter=",")
     dump_svmlight_file(table[::4, :-1], table[::4, -1], "houses", zero_based=False)
     assert run("train houses --task regress --json").json["r2"] > 0.7
+
+
+def test_true_and_false_match_the_numbers_that_libsvm_has_for_them(run):
+    np.savez("flags.npz", X=X, y=Y == 0)
+    run("train flags.npz --l1 0.01 --format libsvm -o m")
+    assert run("predict m flags.npz --json").json["accuracy"] > 0.98

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-import leansvm
 from leansvm.cli import models
 from leansvm.cli.methods import Method
 from leansvm.cli.options import ModelOptions
 from leansvm.cli.output import note
 from leansvm.cli.trials import hold_out, make_trial
+from leansvm.estimators.l1svc import L1SVC
 from leansvm.files import Dataset
 from leansvm.selection import HingeSelector, SupportSelector
 from leansvm.selection.base import rows_allowed
@@ -114,7 +114,7 @@ def _sweeps(trial: Trial, plan: Plan) -> dict[str, Any]:
         thresholds.append(hinge(threshold))
     for alpha in plan.alphas:
         note(f"Sweeping: alpha {alpha:g}.")
-        model = leansvm.L1SVC(alpha).fit(trial.X, trial.y)
+        model = L1SVC(alpha).fit(trial.X, trial.y)
         features = int(model.coef_.any(axis=0).sum())
         line = {"alpha": alpha, "features": features, "accuracy_all": trial.accuracy(model)}
         alphas.append(

@@ -64,6 +64,8 @@ def _number_text(name: str) -> str:
 
 def as_classes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Each label as the class that is written like it, or as None, with a warning, if none is."""
+    if labels.dtype.kind == "b" and classes.dtype.kind in "iuf":  # LIBSVM's models number them.
+        labels = labels.astype(int)
     texts, places = np.unique(label_texts(labels), return_inverse=True)
     known = dict(zip(label_texts(classes), classes, strict=True))
     unknown = ~np.isin(texts, list(known))

@@ -8,14 +8,18 @@ from sklearn.base import is_regressor
 from sklearn.decomposition import PCA
 from sklearn.pipeline import Pipeline
 
-import leansvm
 from leansvm.cli.description import steps_of
 from leansvm.cli.options import ModelOptions
 from leansvm.cli.output import note
 from leansvm.cli.train_options import TrainOptions
+from leansvm.estimators.l1svc import L1SVC
 from leansvm.estimators.pipelines import MAX_ROWS, TUNED, Tuning, tune, within_rows
 from leansvm.estimators.scaling import AutoScaler
+from leansvm.estimators.single_output import SVR, NuSVR, OneClassSVM
+from leansvm.estimators.svc import SVC, NuSVC
 from leansvm.estimators.targets import StandardTargets
+
+_ESTIMATORS = {kind.__name__: kind for kind in (SVC, NuSVC, L1SVC, SVR, NuSVR, OneClassSVM)}
 
 
 def check_pca(options: ModelOptions, n_rows: int, n_features: int) -> None:
@@ -40,7 +44,7 @@ def preparation(options: ModelOptions, X: Any) -> list[tuple[str, Any]]:
 def estimator(options: ModelOptions) -> Any:
     """The unfitted estimator."""
     name, parameters = options.recipe()
-    model = getattr(leansvm, name)(**parameters)
+    model = _ESTIMATORS[name](**parameters)
     return StandardTargets(model) if is_regressor(model) else model
 
 
