@@ -148,7 +148,7 @@ class NuSVC(KernelClassifier):
             others if binary.negative is None else factors[binary.negative],
         ]
         weighted, unweighted = (2 * each.min() / each.sum() for each in (totals, plain))
-        # Class weights may raise the limit. Where they lower it, nu follows in proportion.
+        # Class weights may raise the limit. Where they lower it, nu is lowered to it.
         limit = max(weighted, unweighted)
         # A fold, which comes `near` a whole fit, may be a little less even than the whole.
         if near is None and self.nu > limit * (1 + 1e-12):
@@ -156,7 +156,7 @@ class NuSVC(KernelClassifier):
                 f"The specified nu is infeasible. {self._names(binary)} are so unequal in size "
                 f"that nu can be at most {limit:.4g}."
             )
-        return min(self.nu / limit, 1.0) * weighted
+        return min(self.nu, weighted)
 
     def _solve(self, solver: Solver, binary: Binary, weights: np.ndarray, near: Fit | None) -> Fit:
         rows, signs, *_ = binary

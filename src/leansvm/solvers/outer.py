@@ -22,7 +22,7 @@ from leansvm.solvers.smo import smo
 TINY = 200
 _FULL_PRECISION = 1e-11
 # Entries of a block that one compiled call may read, so that Ctrl-C is never kept waiting.
-_CALL = 2e8
+_CALL = 1e8
 # Aiming a little inside the tolerance leaves room for rounding.
 _AIM = 0.9
 _ATTEMPTS = 4
