@@ -246,7 +246,7 @@ def test_a_small_file_worked_by_hand(path):
     assert model.decision_function(rows) == pytest.approx(expected)
     assert pickle.loads(pickle.dumps(model)).predict(rows).tolist() == [4, -1]
     assert make_pipeline("passthrough", model).score(rows, [4, 4]) == 0.5
-    assert (model.n_features_in_, model.gamma_, model.n_support_.tolist()) == (3, 0.5, [1, 1])
+    assert model.n_features_in_ == 3
     with pytest.raises(ValueError, match="X has 2 features"):
         model.predict([[1, 0]])
     with pytest.raises(ValueError, match="only with format='libsvm'"):

@@ -5,7 +5,6 @@ numbers, and because the order of its labels settles tied votes.
 """
 
 from collections.abc import Callable
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -40,16 +39,7 @@ class LibsvmEstimator(BaseEstimator):
     ----------
     n_features_in_ : int
         The columns up to the last that a support vector uses. Training may have had more.
-    kernel, degree, gamma_, coef0
-        As in `SVC`.
-    support_ : array
-        The support vectors' places in the file, which does not say which training rows they were.
     """
-
-    kernel = property(attrgetter("model.kernel"))
-    degree = property(attrgetter("model.degree"))
-    gamma_ = property(attrgetter("model.gamma"))
-    coef0 = property(attrgetter("model.coef0"))
 
     def __init__(self, model: LibsvmModel, first_index: int = 1, n_jobs: int | None = None) -> None:
         self.model = model
@@ -81,10 +71,6 @@ class LibsvmEstimator(BaseEstimator):
     @property
     def n_features_in_(self) -> int:
         return self.model.vectors.shape[1] - self.first_index
-
-    @property
-    def support_(self) -> np.ndarray:
-        return np.arange(self.model.vectors.shape[0])
 
     def _score(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Pass LIBSVM's decision values through `finish`, a batch of rows at a time."""
@@ -131,15 +117,9 @@ def _summation(model: LibsvmModel) -> Callable[[Any, Team], np.ndarray]:
 class LibsvmClassifier(ClassifierMixin, LibsvmEstimator):
     """A c_svc or nu_svc model. `classes_` is sorted, whatever the order in the file."""
 
-    multi_class = "ovo"
-
     @property
     def classes_(self) -> np.ndarray:
         return np.sort(self.model.labels)
-
-    @property
-    def n_support_(self) -> np.ndarray:
-        return np.array(self.model.counts)[np.argsort(self.model.labels)]
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the class of each row. A tie goes to the class that the file names first."""
