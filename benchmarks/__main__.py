@@ -3,7 +3,22 @@
 import argparse
 import os
 import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+
+@contextmanager
+def attempt(name: str, failures: list[str]) -> Iterator[None]:
+    """Report a failure among the tables and carry on, so that it does not cost the whole run."""
+    print(name, file=sys.stderr)
+    try:
+        yield
+    except Exception as error:
+        traceback.print_exc()
+        print(f"**{name} failed:** {error}\n", flush=True)
+        failures.append(name)
 
 
 def main() -> None:
@@ -44,20 +59,24 @@ def main() -> None:
     print(machine())
     if options.rows:
         print(f"Every workload is cut to {options.rows:,} rows.\n")
+    failures: list[str] = []
     for title, suite in SUITES.items():
         outcomes = {}
         for name, workload in WORKLOADS.items():
             if workload.suite == title and (not options.names or {name, title} & {*options.names}):
-                print(name, file=sys.stderr)
-                data = load(name, options.folder).head(options.rows)
-                rivals = [peer for peer in workload.peers if peer in peers]
-                outcomes[name] = suite.run(data, workload.parameters, rivals)
+                with attempt(name, failures):
+                    data = load(name, options.folder).head(options.rows)
+                    rivals = [peer for peer in workload.peers if peer in peers]
+                    outcomes[name] = suite.run(data, workload.parameters, rivals)
         if outcomes:
-            print(*suite.tables(outcomes), sep="\n", flush=True)
+            with attempt(f"The {title} tables", failures):
+                print(*suite.tables(outcomes), sep="\n", flush=True)
     for name, part in PARTS.items():
         if not options.names or {name, "selection"} & {*options.names}:
-            print(name, file=sys.stderr)
-            print(*part(options.folder, options.rows), sep="\n", flush=True)
+            with attempt(name, failures):
+                print(*part(options.folder, options.rows), sep="\n", flush=True)
+    if failures:
+        sys.exit(f"Failed: {', '.join(failures)}")
 
 
 if __name__ == "__main__":

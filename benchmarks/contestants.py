@@ -1,7 +1,8 @@
 """Every contestant behind one interface.
 
 Each imports its library on first use, in its own process, so that no library can affect
-another and the optional ones may be absent.
+another and the optional ones may be absent. Parameters are leansvm's, and "estimator" among them
+names a class other than SVC.
 """
 
 import logging
@@ -14,6 +15,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn import svm
+from sklearn.base import is_classifier
+from sklearn.model_selection import GridSearchCV
+from sklearn.multiclass import OneVsRestClassifier
 
 import leansvm
 from benchmarks.scorer import dense
@@ -22,8 +26,20 @@ Parameters = dict[str, Any]
 CACHE_MEGABYTES = 4096
 ATTRIBUTES = (
     *("C", "alpha", "kernel", "degree", "coef0", "gamma_", "_gamma", "class_weight_", "classes_"),
-    *("support_", "dual_coef_", "intercept_", "coef_", "n_passes_"),
+    *("support_", "dual_coef_", "intercept_", "coef_", "n_passes_", "cv_results_"),
 )
+LIBSVM_TYPES = ("SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR")  # in the order of its option -s
+
+
+def peer_model(library: Any, parameters: Parameters) -> Any:
+    """Build the equal of a leansvm estimator from a module like `sklearn.svm`."""
+    settings = dict(parameters)
+    name, scheme = settings.pop("estimator", "SVC"), settings.pop("multi_class", "ovo")
+    if name == "SVCCV":
+        grid = {"C": settings.pop("Cs"), "gamma": settings.pop("gammas")}
+        return GridSearchCV(peer_model(library, settings), grid)
+    model = getattr(library, name)(cache_size=CACHE_MEGABYTES, **settings)
+    return OneVsRestClassifier(model) if scheme == "ovr" else model
 
 
 class Contestant:
@@ -58,13 +74,14 @@ class Lean(Contestant):
     warm_up_rows = 10_000  # enough to load the compiled code that large problems use
 
     def __init__(self, parameters: Parameters) -> None:
-        estimator = leansvm.L1SVC if "alpha" in parameters else leansvm.SVC
-        self.model = estimator(**parameters)
+        settings = dict(parameters)
+        name = settings.pop("estimator", "L1SVC" if "alpha" in settings else "SVC")
+        self.model = getattr(leansvm, name)(**settings)
 
 
 class ScikitLearn(Contestant):
     def __init__(self, parameters: Parameters) -> None:
-        self.model = svm.SVC(cache_size=CACHE_MEGABYTES, **parameters)
+        self.model = peer_model(svm, parameters)
 
     def adopt(self, solution: SimpleNamespace, X: Any, y: np.ndarray) -> None:
         """Take another contestant's model, to predict without a fit that takes minutes."""
@@ -84,9 +101,9 @@ class Intelex(Contestant):
     library = "sklearnex"
 
     def __init__(self, parameters: Parameters, dtype: type) -> None:
-        from sklearnex.svm import SVC  # importing the class leaves scikit-learn unpatched
+        import sklearnex.svm  # importing the classes leaves scikit-learn unpatched
 
-        self.model, self.dtype = SVC(cache_size=CACHE_MEGABYTES, **parameters), dtype
+        self.model, self.dtype = peer_model(sklearnex.svm, parameters), dtype
         # Only its log tells when it hands a call to scikit-learn.
         self.log = BufferingHandler(capacity=10**9)
         logger = logging.getLogger("sklearnex")
@@ -108,12 +125,14 @@ class Libsvm(Contestant):
     def __init__(self, parameters: Parameters) -> None:
         from libsvm import svmutil
 
-        self.api, self.settings = svmutil, svm.SVC(**parameters)
+        self.api, self.settings = svmutil, peer_model(svm, parameters)
+        self.type = LIBSVM_TYPES.index(type(self.settings).__name__)
+        self.classifies = is_classifier(self.settings)
 
     def convert(self, X: Any, y: np.ndarray) -> Any:
         # LIBSVM numbers classes as they first appear; sorting gives scikit-learn's order.
-        order = np.argsort(y, kind="stable")
-        classes, labels = np.unique(y, return_inverse=True)
+        order = np.argsort(y, kind="stable") if self.classifies else np.arange(len(y))
+        classes, labels = np.unique(y, return_inverse=True) if self.classifies else (None, y)
         gamma = self.settings.gamma
         if gamma == "scale":
             variance = X.power(2).mean() - X.mean() ** 2 if sparse.issparse(X) else X.var()
@@ -122,17 +141,24 @@ class Libsvm(Contestant):
         return SimpleNamespace(problem=problem, order=order, classes=classes, gamma=gamma)
 
     def fit(self, rows: Any) -> None:
-        options = f"-c {self.settings.C} -g {rows.gamma} -e {self.settings.tol}"
+        given, flags = self.settings.get_params(), {"C": "c", "nu": "n", "epsilon": "p", "tol": "e"}
+        options = " ".join(
+            f"-{flag} {given[name]}" for name, flag in flags.items() if name in given
+        )
+        options += f" -s {self.type} -g {rows.gamma}"
         self.model = self.api.svm_train(rows.problem, f"{options} -m {CACHE_MEGABYTES} -q")
         self.rows = rows
 
     def predict(self, rows: Any) -> np.ndarray:
         predict, nodes = self.api.libsvm.svm_predict, rows.problem.x
-        labels = np.empty(len(rows.order), dtype=int)
+        labels = np.empty(len(rows.order))
         labels[rows.order] = [predict(self.model, nodes[row]) for row in range(len(labels))]
-        return self.rows.classes[labels]
+        return self.rows.classes[labels.astype(int)] if self.classifies else labels
 
     def solution(self) -> SimpleNamespace:
+        support = self.rows.order[np.array(self.model.get_sv_indices()) - 1]
+        if not self.classifies:
+            return SimpleNamespace(support_=support)
         count = len(self.rows.classes)
         orientation = -1 if count == 2 else 1
         return SimpleNamespace(
@@ -140,7 +166,7 @@ class Libsvm(Contestant):
             gamma_=self.rows.gamma,
             classes_=self.rows.classes,
             class_weight_=np.ones(count),
-            support_=self.rows.order[np.array(self.model.get_sv_indices()) - 1],
+            support_=support,
             dual_coef_=orientation * np.array(self.model.get_sv_coef()).T,
             intercept_=-orientation * np.array(self.model.rho[: count * (count - 1) // 2]),
         )

@@ -38,6 +38,7 @@ class Result:
     one_row: float = math.nan
     accuracy: float = math.nan
     solution: Any = None
+    predictions: Any = None
     note: str = ""
 
 
@@ -128,7 +129,8 @@ def _contest(
     name: str, data: Data, parameters: Parameters, fit_limit: float, predict_limit: float
 ) -> Findings:
     contestant = CONTESTANTS[name](parameters)
-    one_of_each_class = np.unique(data.y, return_index=True)[1]
+    regression = parameters.get("estimator", "").endswith("SVR")
+    one_of_each_class = [0] if regression else np.unique(data.y, return_index=True)[1]
     sample = np.union1d(one_of_each_class, np.arange(len(data.y))[: contestant.warm_up_rows])
     rows = contestant.convert(data.X[sample], data.y[sample])
     contestant.fit(rows)
@@ -148,5 +150,6 @@ def _contest(
     yield note(f"predict stopped at {predict_limit:.1f} s")
     seconds = best_time(lambda: predictions.update(last=contestant.predict(test)), predict_limit)
     yield {"predict": seconds, "accuracy": accuracy(predictions["last"], data.y_test), **note()}
+    yield {"predictions": predictions["last"]}
     if name == "leansvm":
         yield {"one_row": one_row_time(contestant, data)}

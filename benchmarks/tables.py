@@ -39,11 +39,13 @@ FORMATS: dict[str, Callable[[Any], str]] = {
     **dict.fromkeys(["fit", "predict", "time", "row"], seconds),
     **dict.fromkeys(["input", "peak"], megabytes),
     **dict.fromkeys(["vectors", "rows", "features"], "{:,}".format),
-    **dict.fromkeys(["gap", "excess"], "{:.1e}".format),
+    **dict.fromkeys(["gap", "excess", "difference"], "{:.1e}".format),
     "ratio": ratio,
     "passes": "{:.1f}".format,
     "objective": "{:.9g}".format,
-    "accuracy": "{:.2%}".format,
+    **dict.fromkeys(["accuracy", "error", "agreement", "inside"], "{:.2%}".format),
+    **dict.fromkeys(["r²", "loss"], "{:.4f}".format),
+    "change": "{:+.1%}".format,
     "tol": "{:g}".format,
 }
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
 from leansvm.files import gaussian, read
@@ -38,7 +39,7 @@ class Workload(NamedTuple):
 
 
 def load(name: str, folder: Path | str) -> Data:
-    """Prepare a workload from a folder that holds ``mnist/`` and ``libsvm/``."""
+    """Prepare a workload from a folder that holds ``mnist/``, ``libsvm/`` and ``tables/``."""
     return WORKLOADS[name].prepare(Path(folder))
 
 
@@ -64,14 +65,22 @@ def _text(folder: Path, train: str, test: str | None = None, dense: bool = True)
     return Data(*parts)
 
 
-def _shuffled(folder: Path, file: str, rows: int | None, positive: int) -> Data:
+def _split(X: np.ndarray, y: np.ndarray, rows: int | None) -> Data:
     """Train on the first shuffled rows and test on the next; if none are left, on a sample."""
-    X, y, _, _ = _text(folder, file)
     order = np.random.default_rng(0).permutation(len(y))
     train, test = order[:rows], order[rows:][:TEST_ROWS]
     scale = StandardScaler().fit(X[train]).transform
-    y = _signs(y == positive)
     return Data(scale(X[train]), y[train], scale(X[test]), y[test])
+
+
+def _shuffled(folder: Path, file: str, rows: int | None, positive: int) -> Data:
+    X, y, _, _ = _text(folder, file)
+    return _split(X, _signs(y == positive), rows)
+
+
+def _housing(folder: Path) -> Data:
+    table = np.loadtxt(folder / "tables" / "cal_housing.data", delimiter=",")
+    return _split(table[:, :-1], table[:, -1] / 100_000, rows=16_512)
 
 
 def _mnist(folder: Path, digits: tuple[int, int] | None = None, scale: float = 255.0) -> Data:
@@ -90,6 +99,12 @@ def _parity(folder: Path) -> Data:
     return Data(X, _signs(y % 2 == 1), X_test, _signs(y_test % 2 == 1))
 
 
+def _mnist_components(folder: Path) -> Data:
+    X, y, X_test, y_test = _mnist(folder)
+    reduce = PCA(50, svd_solver="covariance_eigh").fit(X).transform
+    return Data(reduce(X), y, reduce(X_test), y_test)
+
+
 def _gauss(folder: Path, rows: int) -> Data:
     return Data(*gaussian(rows, seed=0), *gaussian(TEST_ROWS, seed=1))
 
@@ -101,10 +116,14 @@ _ijcnn1 = partial(_text, train="ijcnn1.bz2", test="ijcnn1.t.bz2")
 _letter = partial(_text, train="letter.scale.gz", test="letter.scale.t.gz")
 _raw_mnist = partial(_mnist, scale=1.0)
 _reuters = partial(_text, train="reuters.bz2", test="reuters.t.bz2", dense=False)
+_sector = partial(_text, train="sector.scale.bz2", test="sector.t.scale.bz2", dense=False)
 _sparse_a9a = partial(_a9a, dense=False)
 _svmguide1 = partial(_text, train="svmguide1", test="svmguide1.t")
+_usps = partial(_text, train="usps.gz", test="usps.t.gz")
 
-SVC_PEERS = ("intelex-float32", "intelex-float64", "libsvm", "scikit-learn")
+INTELEX = ("intelex-float32", "intelex-float64")
+LIBSVM = ("libsvm", "scikit-learn")
+SVC_PEERS = (*INTELEX, *LIBSVM)
 HIGHS = ("highs-simplex", "highs-default", "highs-ipm")
 HIGHS_WHEN_TALL = HIGHS[::-1]
 
@@ -119,6 +138,10 @@ def _linear(prepare: Callable, C: float, peer: str = "liblinear") -> Workload:
 
 def _l1(prepare: Callable, alpha: float, peers: tuple[str, ...] = HIGHS) -> Workload:
     return Workload("l1", prepare, {"alpha": alpha}, peers)
+
+
+def _family(prepare: Callable, peers: tuple[str, ...] = (), **parameters: Any) -> Workload:
+    return Workload("family", prepare, parameters, peers)
 
 
 WORKLOADS = {
@@ -143,6 +166,23 @@ WORKLOADS = {
     "l1-a9a": _l1(_sparse_a9a, 0.001),
     "l1-reuters": _l1(_reuters, 0.001),
     "l1-leu": _l1(partial(_text, train="leu.gz"), 0.01),
+    "nusvc-cod-rna": _family(_cod_rna, SVC_PEERS, estimator="NuSVC", nu=0.2),
+    "svr-cal_housing": _family(_housing, SVC_PEERS, estimator="SVR", C=10),
+    "nusvr-cal_housing": _family(_housing, SVC_PEERS, estimator="NuSVR", C=10, nu=0.5),
+    "one-class-cod-rna": _family(_cod_rna, LIBSVM, estimator="OneClassSVM", nu=0.1),
+    "ovr-mnist-pca50": _family(_mnist_components, INTELEX, multi_class="ovr", C=10, gamma="knn"),
+    "ovr-sector": _family(_sector, multi_class="ovr", kernel="linear", C=1),
+    "probability-svmguide1": _family(_svmguide1, ("scikit-learn",), probability=True, C=1),
+    "probability-a9a": _family(_a9a, probability=True, C=1),
+    "probability-usps": _family(_usps, ("scikit-learn",), probability=True, C=10),
+    "probability-letter": _family(_letter, probability=True, C=16, gamma=4),
+    "search-usps": _family(
+        _usps,
+        INTELEX[:1],
+        estimator="SVCCV",
+        Cs=[0.1, 1, 10, 100, 1000],
+        gammas=[0.002, 0.008, 0.032],
+    ),
     "memory-mnist": Workload("memory", _mnist, {"C": 10}),
     "covtype-all": Workload("memory", partial(_covtype, rows=None), {"C": 10, "gamma": 0.1}),
     "startup-ijcnn1": Workload("startup", _ijcnn1, {"C": 32, "gamma": 2}),

@@ -15,6 +15,8 @@ from sklearn.svm import SVC
 from benchmarks.contestants import ScikitLearn
 from benchmarks.runner import best_time, in_child
 from benchmarks.scorer import l1_objective, liblinear_objective, optimality_gap, score
+from benchmarks.suites import family
+from benchmarks.workloads import WORKLOADS, Data
 
 LINE, SIDES = np.array([[-1.0], [1.0], [3.0]]), np.array([-1, 1, 1])
 
@@ -97,11 +99,30 @@ def test_a_stopped_child_keeps_its_earlier_findings():
     assert in_child(overrun) == {"started": True}
 
 
-def test_the_command_prints_tables(tmp_path):
-    arguments = [str(tmp_path), "gauss-50k", "--rows", "300", "--peers", "scikit-learn"]
-    output = subprocess.check_output(
-        [sys.executable, "-m", "benchmarks", *arguments], cwd=Path(__file__).parents[1], text=True
+def test_the_family_suite_compares_outputs():
+    X, y = blobs(3)
+    labels = {"svr-cal_housing": X[:, 0] ** 2}
+    rows = {}
+    for name in [*labels, "ovr-mnist-pca50", "probability-usps", "search-usps"]:
+        data = Data(X, labels.get(name, y), X, labels.get(name, y))
+        rows[name] = family.run(data, WORKLOADS[name].parameters | {"tol": 1e-6}, ["scikit-learn"])
+    assert rows["svr-cal_housing"][0]["Largest difference"] < 1e-3
+    assert rows["search-usps"][0]["Largest difference"] < 0.01
+    assert rows["ovr-mnist-pca50"][0]["Agreement"] > 0.99
+    assert [row["Scheme"] for row in rows["probability-usps"]] == ["ovo", "ovr"]
+    assert all(abs(row["Change"]) < 0.2 for row in rows["probability-usps"])
+    assert len(family.tables(rows)) == 4
+
+
+def test_the_command_prints_tables_though_a_workload_fails(tmp_path):
+    arguments = [str(tmp_path), "a9a", "gauss-50k", "--rows", "300", "--peers", "scikit-learn"]
+    command = [sys.executable, "-m", "benchmarks", *arguments]
+    finished = subprocess.run(
+        command, cwd=Path(__file__).parents[1], text=True, capture_output=True
     )
+    output = finished.stdout
+    assert finished.returncode == 1
+    assert "**a9a failed:**" in output
     lines = [line.strip("| ").split(" | ") for line in output.splitlines() if line.startswith("|")]
     header, _, *rows = lines[3:]
     ours, peer = (dict(zip(header, row, strict=True)) for row in rows)

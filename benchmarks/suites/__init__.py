@@ -4,6 +4,13 @@
 ``tables(outcomes)`` lays out those rows, given by the name of their workload, as Markdown.
 """
 
-from benchmarks.suites import kernel, l1, linear, memory, startup
+from benchmarks.suites import family, kernel, l1, linear, memory, startup
 
-SUITES = {"kernel": kernel, "linear": linear, "l1": l1, "memory": memory, "startup": startup}
+SUITES = {
+    "kernel": kernel,
+    "linear": linear,
+    "l1": l1,
+    "family": family,
+    "memory": memory,
+    "startup": startup,
+}
