@@ -139,6 +139,12 @@ def test_a_tolerance_beyond_float64_warns():
     assert model.optimality_gap_ < 1e-10
 
 
+def test_a_tiny_problem_settles_for_the_precision_that_it_can_have():
+    X, y = noisy(150, 1)
+    model = SVC(kernel="poly", C=1e4, coef0=1).fit(X, y)
+    assert model.optimality_gap_ < 1e-6 and model.n_iter_ < 10**6
+
+
 def test_max_iter_stops_early_and_reports_the_true_gap():
     X, y = noisy(3000)
     with pytest.warns(ConvergenceWarning, match="max_iter=50"):

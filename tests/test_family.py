@@ -29,10 +29,18 @@ def outputs(model, X):
     return model.predict(X) if is_regressor(model) else model.decision_function(X)
 
 
+def beyond_nu(estimator):
+    reason = "with nu, both classes pull equally, so weights cannot make one vanish"
+    return {"check_class_weight_classifiers": reason} if isinstance(estimator, NuSVC) else {}
+
+
 # The weight checks use classes so unequal that the default nu is infeasible. Others set
 # max_iter, or give one row several labels, which leaves NuSVC next to no margin.
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@parametrize_with_checks([NuSVC(nu=0.3), SVR(), NuSVR(), OneClassSVM(), SVR(kernel="linear")])
+@parametrize_with_checks(
+    [NuSVC(nu=0.3), SVR(), NuSVR(), OneClassSVM(), SVR(kernel="linear")],
+    expected_failed_checks=beyond_nu,
+)
 def test_scikit_learn_s_checks(estimator, check):
     check(estimator)
 

@@ -12,6 +12,9 @@ from leansvm.estimators.jobs import Fit, Solver, run_jobs
 from leansvm.estimators.kernel_machine import KernelMachine
 from leansvm.solvers.formulations import nu_regression, one_class, regression
 
+#: Scores within this share of the offset count as on the boundary of a one-class model.
+BOUNDARY = 1e-10
+
 
 class _SingleOutput(KernelMachine):
     def _solve(self, solver: Solver, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Fit:
@@ -155,7 +158,7 @@ class OneClassSVM(OutlierMixin, _SingleOutput):
         """Score rows: positive inside, zero on the boundary, and negative for outliers."""
         scores = self._output(X)
         # Some training rows lie exactly on the boundary, and rounding must not choose their side.
-        return np.where(np.abs(scores) <= 1e-10 * np.abs(self.offset_), 0.0, scores)
+        return np.where(np.abs(scores) <= BOUNDARY * np.abs(self.offset_), 0.0, scores)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Score rows without the offset. Lower is more unusual."""

@@ -11,14 +11,12 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from leansvm.estimators.scaling import AutoScaler
+from leansvm.estimators.single_output import BOUNDARY
 from leansvm.estimators.targets import StandardTargets
 from leansvm.files.libsvm_model import INT_LIMIT, SVM_TYPES, LibsvmModel
 from leansvm.files.model_classes import check_consistent, find_class, to_keep
 from leansvm.files.model_import import LibsvmEstimator
 from leansvm.kernels.rows import as_dense
-
-# OneClassSVM counts a score within this share of its offset as inside; LIBSVM needs more than 0.
-_BOUNDARY = 1e-10
 
 
 def to_libsvm(model: Any, first_index: int | None) -> LibsvmModel:
@@ -133,7 +131,8 @@ def _kernel_model(model: Any) -> LibsvmModel:
         elif model.break_ties:
             _refuse("LIBSVM gives a tied vote to the first class", "Set break_ties=False")
     if svm_type == "one_class":
-        rho = rho - _BOUNDARY * np.abs(rho)
+        # Our boundary counts as inside, and LIBSVM's as outside.
+        rho = rho - BOUNDARY * np.abs(rho)
     if model.kernel == "precomputed":
         vectors = sparse.eye_array(model.n_features_in_, format="csr")[model.support_]
     else:

@@ -12,19 +12,14 @@ import numpy as np
 from leansvm.kernels.gram import DOUBLE, SINGLE, Gram
 from leansvm.kernels.linear import LinearGram
 from leansvm.kernels.threads import Team
+from leansvm.solvers.block import AIM, solve_block
 from leansvm.solvers.descent import head_start
-from leansvm.solvers.pivoting import Basis
 from leansvm.solvers.pool import Pool, WholePool, Work
 from leansvm.solvers.problem import Problem, Solution, State, Status
-from leansvm.solvers.smo import smo
 
 #: Up to this many rows, float64 and a solution to full precision cost next to nothing.
 TINY = 200
 _FULL_PRECISION = 1e-11
-# Entries of a block that one compiled call may read, so that Ctrl-C is never kept waiting.
-_CALL = 1e8
-# Aiming a little inside the tolerance leaves room for rounding.
-_AIM = 0.9
 _ATTEMPTS = 4
 
 
@@ -69,7 +64,7 @@ def solve(
 
     for _ in range(_ATTEMPTS):
         precision = work.precision
-        improve(pool, work, max(_AIM * goal, 30 * noise if precision is SINGLE else 0), report)
+        improve(pool, work, max(AIM * goal, 30 * noise if precision is SINGLE else 0), report)
         pool.snap()
         size = np.sqrt(np.sum(pool.b**2)) + np.sqrt(np.sum(problem.start**2))
         pool.verify(32 * size * gram.rounding(problem.rows, precision))
@@ -79,7 +74,7 @@ def solve(
 
     status = Status.OPTIMAL if state.gap <= tol else work.obstacle(pool.b) or Status.PRECISION_LIMIT
     squared_norm = float(np.sum(pool.b * (problem.targets - pool.r)))
-    first, last = _centres(state)
+    first, last = state.intercepts
     return Solution(
         pool.b,
         (first + last) / 2,
@@ -108,6 +103,7 @@ def improve(
     """Close the gap to `tol`. Return False if the precision or the steps run out first."""
     while (state := data.survey(tol)).gap > tol:
         report(state.gap)
+        # All free rows should fit, or each round would undo much of the one before.
         wanted = int(1.5 * state.free) + min(2 * state.violators, state.free)
         block = int(np.clip(wanted, *work.gram.block_sizes))
         nested = len(data) // 4 > 2 * block
@@ -116,51 +112,14 @@ def improve(
 
         # Accuracy is wasted on a part while many rows outside it still have to move.
         settled = state.violators <= 0.05 * size and state.free + state.violators <= size
-        goal = _AIM * (tol if settled or size == len(data) else max(tol, state.gap / 10))
+        goal = AIM * (tol if settled or size == len(data) else max(tol, state.gap / 10))
         if nested:
             going = improve(part, work, goal)
         else:
+            # Steps that are cheap beside the round's update of all rows may save another round.
             spare = int(0.002 * work.gram.cost * work.gram.effort(len(data), size) / size)
-            going = _solve_block(part, goal, _AIM * tol, spare)
+            going = solve_block(part, goal, AIM * tol, spare)
         data.absorb(part)
         if not going:
             return False
-    return True
-
-
-def _centres(state: State) -> tuple[float, float]:
-    return state.groups[0].intercept, state.groups[-1].intercept
-
-
-def _solve_block(part: Pool, goal: float, tol: float, spare: int) -> bool:
-    """Reach `goal`, and go on toward `tol` for the `spare` steps that are cheap beside a round."""
-    work = part.work
-    K = work.block(part.rows)
-    bounds = np.maximum(part.lower, -work.ceiling), np.minimum(part.upper, work.ceiling)
-    arrays = K, *bounds, part.b, part.r, part.split
-    rounding = work.gram.rounding(part.rows, DOUBLE)
-    call = int(_CALL / (len(part) + 200))
-    begun, basis = work.steps, None
-    while (state := part.survey(goal)).gap > goal:
-        work.team.check()
-        # SMO may spend about what pivoting would cost, before pivoting takes over.
-        patience = 20 * len(part) + state.free**2 - (work.steps - begun)
-        allowed = min(call, work.step_limit - work.steps)
-        if work.obstacle(part.b) or (
-            work.steps > begun and state.gap <= np.max(rounding * np.abs(part.b))
-        ):
-            return False
-        if patience > 0 and basis is None:
-            steps = smo(
-                *arrays, _centres(state), _AIM * goal, min(allowed, max(patience, len(part)))
-            )
-        elif work.precision is DOUBLE:
-            basis = basis or Basis(len(part))
-            steps = basis.improve(*arrays, _AIM * goal, min(allowed, 100 * len(part)))
-        else:
-            return False
-        work.steps += max(1, steps)
-    allowed = min(spare, call, work.step_limit - work.steps)
-    if state.gap > tol and allowed > 0:
-        work.steps += smo(*arrays, _centres(state), _AIM * tol, allowed)
     return True

@@ -155,7 +155,7 @@ class WholePool(Pool):
         if len(part) < len(self):
             # By Cauchy and Schwarz, f(x) moves by at most |change of w| sqrt(K(x, x)).
             distance = np.sqrt(abs(np.sum(change * (self.r[part.places] - part.r))))
-            if distance < 1:
+            if 0 < distance < 1:
                 doubt = self.doubt + distance * self.work.gram.lengths(self.rows)
                 safe = affected & (self.b == 0) & (self._slack(part) > 1.25 * doubt)
                 np.copyto(self.doubt, doubt, where=safe)

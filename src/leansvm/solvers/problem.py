@@ -93,6 +93,11 @@ class State(NamedTuple):
     violators: int
     groups: list[Survey]
 
+    @property
+    def intercepts(self) -> tuple[float, float]:
+        """Those of the first and the last group."""
+        return self.groups[0].intercept, self.groups[-1].intercept
+
 
 def survey(
     lower: np.ndarray, upper: np.ndarray, b: np.ndarray, r: np.ndarray, tol: float
