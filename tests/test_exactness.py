@@ -81,6 +81,12 @@ def test_outliers_that_float32_cannot_place():
     assert_exact(SVC(gamma=0.2, C=10), X, y)
 
 
+def test_outliers_that_dwarf_the_other_kernel_values():
+    X, y = noisy(1000, 2)
+    X[:3] *= 300
+    assert_exact(SVC(kernel="poly", coef0=1, C=1e4, tol=0.1), X, y)
+
+
 def test_one_row_of_a_class_among_many():
     X, _ = noisy(20_000)
     assert_exact(SVC(C=100), X, np.arange(20_000) == 12_345)

@@ -57,9 +57,12 @@ def _pivot(
     size: int,
 ) -> tuple[int, int]:
     count, stride = K.shape
-    rho = 1e-300
+    # A typical diagonal entry, which outliers must not inflate: the others would drown in it.
+    logs, positive = 0.0, 0
     for k in range(count):
-        rho = max(rho, abs(K[k, k]))
+        if K[k, k] > 0:
+            logs, positive = logs + np.log(K[k, k]), positive + 1
+    rho = np.exp(logs / max(positive, 1))
     u, e, d, Kd = np.empty(count), np.empty((count, 2)), np.empty(count + 1), np.empty(stride)
     steps, i = 0, -1
     while steps < max_steps:
@@ -123,6 +126,8 @@ def _pivot(
                 size -= 1
                 if entering:
                     continue
+            elif abs(step) <= 1e-300:  # The basis is so far off that it misleads: build it anew.
+                size = 0
         elif entering:
             size = _append(L, u, size, K[i, i] + rho)
         i = -1
