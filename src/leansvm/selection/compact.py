@@ -8,34 +8,31 @@ from sklearn.base import clone
 from leansvm.estimators import validation as check
 from leansvm.kernels.rows import Matrix
 from leansvm.selection.base import BUDGET, ModelSelector, rows_allowed
+from leansvm.selection.draws import dealt, generator
 from leansvm.selection.models import Model
 from leansvm.selection.random import random_rows
-from leansvm.selection.search import P, Table, search
-from leansvm.selection.trials import error_costs, for_codes, generator, trials_for
+from leansvm.selection.search import Search, Table
+from leansvm.selection.trials import error_costs, for_codes
 
 # More rows than this would make the search slower, but hardly better.
 _POOL = 100_000
 _PILOT = 4000
-_MOST_SWAPS = 150
+_WORK_A_ROW, _MOST_WORK, _MOST_SWAPS = 4e5, 5e9, 150
 _MOST_HELD_OUT = 20_000
 
 
 def compact_rows(
     model: Model, X: Matrix, codes: np.ndarray, budget: int, random: np.random.Generator
 ) -> np.ndarray:
-    """Choose `budget` rows. The model's `class_weight` speaks of codes, and gamma is a number."""
+    """Choose `budget` rows. The model is as `Search` needs it."""
     if budget >= len(codes):
         return np.arange(len(codes))
     pool = np.sort(random_rows(codes, max(_POOL, 5 * budget), random))
-    if len(pool) > _PILOT:
-        # Where a model can fit the labels of a sample, there is too little noise to be worth a fit.
-        pilot = random_rows(codes, _PILOT, random)
-        noisy = clone(model).fit(X[pilot], codes[pilot]).score(X[pilot], codes[pilot]) < 0.998
-    if len(pool) <= _PILOT or noisy:
+    if len(pool) <= _PILOT or _looks_noisy(model, X, codes, random):
         teacher = clone(model).fit(_take(X, pool), codes[pool])
         if len(clean := _without_noise(teacher, X, codes, pool)) > 1.5 * budget:
             pool = clean
-    return _Chooser(model, X, codes, pool, random).choose(budget, 1.0)
+    return _Chooser(model, X, codes, pool, random).choose(budget, effort=1.0)
 
 
 def fewest_rows(
@@ -59,11 +56,12 @@ def fewest_rows(
     if len(np.unique(codes[best])) < classes or not suffices(best):
         best = training
     pool = _without_noise(teacher, X, codes, training)
+    pool = pool[np.sort(random_rows(codes[pool], max(_POOL, 2 * len(best)), random))]
     chooser = _Chooser(model, X, codes, pool, random)
     # Sizes triple until one suffices, and then close in on the largest that did not.
     failed, size = classes - 1, classes
     while failed < size < min(len(best) / 1.15, len(pool)):
-        if suffices(rows := chooser.choose(size, 0.25)):
+        if suffices(rows := chooser.choose(size, effort=0.25)):
             best = rows
         else:
             failed = size
@@ -74,6 +72,12 @@ def fewest_rows(
 def _take(X: Matrix, rows: np.ndarray) -> Matrix:
     """`X[rows]` for ascending rows, without a copy if they are all of them."""
     return X if len(rows) == X.shape[0] else X[rows]
+
+
+def _looks_noisy(model: Model, X: Matrix, codes: np.ndarray, random: np.random.Generator) -> bool:
+    """A model that can fit the labels of a sample would find too little noise to repay a fit."""
+    pilot = random_rows(codes, _PILOT, random)
+    return bool(clone(model).fit(X[pilot], codes[pilot]).score(X[pilot], codes[pilot]) < 0.998)
 
 
 def _without_noise(teacher: Model, X: Matrix, codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -97,18 +101,19 @@ class _Chooser:
         pool: np.ndarray,
         random: np.random.Generator,
     ) -> None:
-        weights = error_costs(model, np.bincount(codes))[codes[pool]]
-        self._table = Table(codes[pool], weights, np.ones(len(pool), bool))
-        self._trials = trials_for(model, _take(X, pool), codes[pool])
-        self._pool, self._random = pool, random
+        self._pool, self._codes, self._random = pool, codes[pool], random
+        weights = error_costs(model, np.bincount(codes))[self._codes]
+        table = Table(_take(X, pool), self._codes, weights, np.ones(len(pool), bool))
+        self._search = Search(model, table, random)
 
     def choose(self, size: int, effort: float) -> np.ndarray:
-        codes = self._table.codes
-        # A search from very few rows of many classes spends its rows on evening out the intercepts.
-        start = random_rows(codes, max(codes.max() + 1, size // P["start"]), self._random)
-        work = effort * min(P["work"] * len(codes), P["most"])
-        found = search(self._trials, self._table, start, size, work, _MOST_SWAPS, self._random)
-        return self._pool[found]
+        # A third is drawn at random: the swaps replace its poor rows for less than growth costs.
+        order = dealt(self._codes, np.ones(len(self._codes)), self._random)
+        firsts = order[np.unique(self._codes[order], return_index=True)[1]]
+        others = order[~np.isin(order, firsts)]
+        start = np.append(firsts, others[: max(0, size // 3 - len(firsts))])
+        work = effort * min(_WORK_A_ROW * len(self._pool), _MOST_WORK)
+        return self._pool[self._search.run(start, size, work, _MOST_SWAPS)]
 
 
 class CompactSelector(ModelSelector):

@@ -1,209 +1,169 @@
 """The search behind the budgeted selectors: add and drop rows to lower a smoothed error.
 
-The error is counted for each pair of classes, on margins divided by their mean size, so that a
-model gains nothing by being steep. Rows join and leave in batches. Each row is tried by itself, and
-a batch is then picked greedily, as if the changes that its rows make to the margins added up.
+Rows join and leave in batches. Each candidate is tried by itself, on a sample of the margins, and a
+batch is picked from those trials. The larger the batch beside the work allowed, the fewer the
+trials, until the batch is simply drawn.
 """
 
-import heapq
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from leansvm.kernels.jit import summing
-from leansvm.selection.trials import Trials
+from leansvm.kernels.rows import Matrix
+from leansvm.selection.draws import dealt, promise
+from leansvm.selection.models import Model
+from leansvm.selection.pair_trials import PairTrials
+from leansvm.selection.smoothed import Watch, pick, smoothed_error
+from leansvm.selection.trials import Costs, RefitTrials, Watched, in_pairs
 
-P = dict(
-    width=0.5,
-    watch0=3000,
-    watch1=15,
-    watch2=300,
-    growth=0.2,
-    per=20,
-    least=300,
-    swap=0.25,
-    spread=0.5,
-    base=0.1,
-    start=3,
-    work=1.5e5,
-    most=6e9,
-    win=0.5,
-    A=1e8,
-    sw=0.5,
-    lag=2.0,
-    swaps=4,
-    swidth=0.5,
-)
+# A batch, as a share of the kept rows: while they grow, and at the first swap.
+_GROWTH, _SWAP = 0.2, 0.25
+# Where the work allows, so many rows are tried for each that is wanted, and so many at the least.
+_TRIES_A_ROW, _LEAST_TRIES = 20, 1000
+# The width of the smooth step, as a share of the mean margin.
+_WIDTH = 0.5
 # The most changes of margins to hold at once.
 _ROOM = 2**25
 
 
-def promise(margins: np.ndarray) -> np.ndarray:
-    """How readily to draw rows with these least margins.
-
-    Rows outside the margin would change nothing, and rows far on the wrong side are often noise.
-    """
-    inside = P["base"] + np.exp(-0.5 * (margins.clip(-9, 9) / P["spread"]) ** 2)
-    return np.where(margins < 1, inside, 1e-3 / margins.clip(1) ** 4)
-
-
 class Table(NamedTuple):
-    """The rows of a search. Every class from 0 has some, with positive weights."""
+    """The rows of a search. Every code from 0 has some."""
 
+    X: Matrix
     codes: np.ndarray
-    #: What an error on each row costs.
+    #: What an error on each row costs. All are positive.
     weights: np.ndarray
-    #: The rows that may be added and dropped.
-    open: np.ndarray
+    #: Marks the rows that may be added and dropped.
+    movable: np.ndarray
 
 
-def search(
-    trials: Trials,
-    table: Table,
-    start: np.ndarray,
-    size: int,
-    work: float,
-    most_swaps: int,
-    random: np.random.Generator,
-) -> np.ndarray:
-    """Grow the rows `start` to `size`, and then swap rows, for about twice `work` in all."""
-    state = _State(trials, table, random)
-    state.fit(start)
-    rounds = np.log(size / len(start)) / P["growth"]
-    while (missing := size - len(state.kept)) > 0:
-        state.add(min(missing, max(1, int(P["growth"] * len(state.kept)))), work / (1 + rounds))
-
-    batch = max(1, P["swap"] * np.count_nonzero(table.open[state.kept]))
-    fit, trial = state.costs()
-    tries = state.tries(int(batch / 2), work / 6)
-    swaps = (
-        min(most_swaps, int(work / (2 * fit + (tries + 4 * batch) * trial))) if tries > batch else 0
-    )
-    best = state.error, state.kept
-    for swap in range(swaps):
-        state.add(max(1, int(batch * (1 - swap / swaps))), work / 6)
-        state.drop(len(state.kept) - size)
-        if state.error < best[0]:
-            best = state.error, state.kept
-    return best[1]
+def search_costs(model: Model, sizes: np.ndarray, rows: int, width: float) -> Costs:
+    """The work of the parts of a search, with so many kept rows of each class."""
+    return _trials_class(model, len(sizes)).costs(sizes, rows, width, _watch_count(sizes, rows))
 
 
-class _State:
-    """Some kept rows, and the margins and the smoothed error of their model."""
+def _trials_class(model: Any, classes: int) -> Any:
+    return PairTrials if in_pairs(model, classes) and not callable(model.kernel) else RefitTrials
 
-    def __init__(self, trials: Trials, table: Table, random: np.random.Generator) -> None:
-        self._trials, self._table, self._random = trials, table, random
-        self._classes = table.codes.max() + 1
+
+def _watch_count(sizes: np.ndarray, rows: int) -> int:
+    pairs = len(sizes) * (len(sizes) - 1) // 2
+    wanted = 3000 + 15 * int(sizes.sum()) + 300 * pairs
+    return min(wanted, 8000 * pairs, rows * (len(sizes) - 1))
+
+
+class Search:
+    """Searches a table. The model's gamma is a number, and its `class_weight` speaks of codes."""
+
+    def __init__(self, model: Model, table: Table, random: np.random.Generator) -> None:
+        self._model, self._table, self._random = model, table, random
+        self._classes = int(table.codes.max()) + 1
+        self._trials = _trials_class(model, self._classes)(model, table.X, table.codes)
         self._members = (table.codes == np.arange(self._classes)[:, None]) * table.weights
 
-    def fit(self, kept: np.ndarray) -> None:
-        codes, weights, _ = self._table
-        self.kept, self._margins = kept, self._trials.fit(kept)
-        sizes = np.abs(self._margins)
-        sizes[np.arange(len(codes)), codes] = 0
-        sums, totals = self._members @ sizes, self._members.sum(axis=1)
-        self._widths = P["width"] * (sums + sums.T) / (totals + totals[:, None]) + 1e-9
+    def run(self, start: np.ndarray, size: int, work: float, most_swaps: int) -> np.ndarray:
+        """Grow the rows `start` to `size`, and then swap rows, for up to about `work` each."""
+        self._fit(start)
+        rounds = 1 + np.log(size / len(start)) / _GROWTH
+        while (missing := size - len(self._kept)) > 0:
+            self._add(min(missing, max(1, int(_GROWTH * len(self._kept)))), work / rounds)
+
+        movable = np.count_nonzero(self._table.movable[self._kept])
+        # A swap adds before it drops, so that it can keep every row that it had.
+        batch = min(max(1, int(_SWAP * movable)), np.sum(self._table.movable) - movable)
+        costs, tries = self._costs(), self._tries((batch + 1) // 2, work / 6)
+        swap_work = 2 * (costs.fit + costs.setup) + (tries + movable) * costs.trial
+        swaps = min(most_swaps, int(work / swap_work)) if 0 < batch < tries else 0
+        best = self._error, self._kept
+        for swap in range(swaps):
+            self._add(max(1, int(batch * (1 - swap / swaps))), work / 6)
+            self._drop(len(self._kept) - size)
+            if self._error < best[0]:
+                best = self._error, self._kept
+        return best[1]
+
+    def _fit(self, kept: np.ndarray) -> None:
+        codes = self._table.codes
+        self._kept, self._sizes = kept, np.bincount(codes[kept])
+        self._margins = self._trials.fit(kept)
+        lengths = np.abs(self._margins)
+        lengths[np.arange(len(codes)), codes] = 0
+        sums, totals = self._members @ lengths, self._members.sum(axis=1)
+        self._widths = _WIDTH * (sums + sums.T) / (totals + totals[:, None]) + 1e-9
         self._scaled = self._margins / self._widths[codes]
-        u = self._scaled.clip(-1, 1)
-        self.error = float(np.sum(weights @ (2 - u * (3 - u * u))))
+        self._error = smoothed_error(self._scaled, self._table.weights)
 
-    def costs(self) -> tuple[float, float]:
-        return self._trials.costs(np.bincount(self._table.codes[self.kept]), self._watch_count())
+    def _costs(self) -> Costs:
+        rows = len(self._margins)
+        return search_costs(self._model, self._sizes, rows, self._table.X.size / rows)
 
-    def tries(self, count: int, work: float) -> int:
+    def _tries(self, count: int, work: float) -> int:
         """How many rows to try, to choose `count` of them."""
-        room = _ROOM * self._classes / (2 * self._watch_count())
-        return int(min(max(P["least"], P["per"] * count), work / self.costs()[1], room))
+        room = _ROOM * self._classes / (2 * _watch_count(self._sizes, len(self._margins)))
+        return int(min(max(_LEAST_TRIES, _TRIES_A_ROW * count), work / self._costs().trial, room))
 
-    def _watch_count(self) -> int:
-        pairs = self._classes * (self._classes - 1) // 2
-        wanted = P["watch0"] + P["watch1"] * len(self.kept) + P["watch2"] * pairs
-        return min(wanted, 8000 * pairs, len(self._margins) * (self._classes - 1))
-
-    def add(self, count: int, work: float) -> None:
-        unused = self._table.open.copy()
-        unused[self.kept] = False
+    def _add(self, count: int, work: float) -> None:
+        unused = self._table.movable.copy()
+        unused[self._kept] = False
         rows = np.flatnonzero(unused)
-        keys = self._random.exponential(size=len(rows)) / promise(self._margins.min(axis=1)[rows])
-        tries = self.tries(count, work)
-        tried = rows[np.argsort(keys)[: tries if tries > 1.5 * count else count]]
-        self.fit(np.concatenate([self.kept, self._best(tried, count)]))
+        promises = promise(self._margins.min(axis=1)[rows], self._classes)
+        rows = rows[dealt(self._table.codes[rows], promises, self._random)]
+        tries = self._tries(count, work)
+        added = self._best(rows[:tries], count) if tries > 1.5 * count else rows[:count]
+        self._fit(np.concatenate([self._kept, added]))
 
-    def drop(self, count: int) -> None:
-        order = self._random.permutation(self.kept)
-        order = order[np.argsort(self._table.open[order], kind="stable")]
-        # One row of each class is safe, by preference one that could not be dropped anyway.
-        tried = np.delete(order, np.unique(self._table.codes[order], return_index=True)[1])
-        dropped = self._best(tried[self._table.open[tried]], count)
-        self.fit(self.kept[~np.isin(self.kept, dropped)])
+    def _drop(self, count: int) -> None:
+        _, codes, _, movable = self._table
+        rows = self._kept[movable[self._kept] & (self._sizes[codes[self._kept]] > 1)]
+        rows = rows[dealt(codes[rows], np.ones(len(rows)), self._random)]
+        # No class may be dealt all its rows, so each one's last row goes to the back.
+        lasts = np.zeros(len(rows), bool)
+        lasts[len(rows) - 1 - np.unique(codes[rows[::-1]], return_index=True)[1]] = True
+        lasts &= (np.bincount(codes[rows], minlength=self._classes) == self._sizes)[codes[rows]]
+        dropped = self._best(rows[np.argsort(lasts, kind="stable")], count)
+        self._fit(self._kept[~np.isin(self._kept, dropped)])
 
     def _best(self, tried: np.ndarray, count: int) -> np.ndarray:
-        """Pick rows one by one. A gain is brought up to date only when it is the largest."""
-        if not 0 < count < len(tried):
+        """Choose `count` rows. A batch has as many of each class as the first `count` rows have.
+
+        A row shifts all scores toward its class. In a batch those shifts mostly cancel, so they are
+        left out of the trials. Judged with them, the rows of a class that already wins everything
+        look harmless, and take the whole budget.
+        """
+        if len(tried) <= count or not (sample := self._sample()):
             return tried[:count]
-        rows, rivals, weights = self._sample()
-        margins, widths = self._margins[rows, rivals], self._widths[self._table.codes[rows], rivals]
-        gains = np.zeros(len(tried))
-        touched: list[list[tuple[_Watch, np.ndarray]]] = [[] for _ in tried]
-        for trials, watched, changes in self._trials.effects(tried, rows, rivals):
-            watch = _Watch(margins[watched], weights[watched], widths[watched[0]])
-            gains[trials] += watch.gains(changes)
-            for trial, change in zip(trials.tolist(), changes[:, None], strict=True):
-                touched[trial].append((watch, change))
+        effects = []
+        results = self._trials.changes(tried, [pair for pair, _ in sample])
+        for (pair, weights), (trials, changes) in zip(sample, results, strict=True):
+            if len(trials):
+                changes[tried[trials, None] == pair.rows] = 0  # No row vouches for itself.
+                if count > 1:
+                    signs = np.where(pair.rivals == pair.second, 1, -1).astype(np.float32)
+                    shares = (signs * weights / weights.sum()).astype(np.float32)
+                    changes -= np.outer(changes @ shares, signs)
+                width = self._widths[pair.first, pair.second]
+                watch = Watch(self._margins[pair.rows, pair.rivals], weights, width)
+                effects.append((watch, trials, changes))
+        groups = self._table.codes[tried] if count > 1 else np.zeros(len(tried), int)
+        return tried[pick(effects, groups, np.bincount(groups[:count], minlength=self._classes))]
 
-        heap = sorted((-gain, trial, 0) for trial, gain in enumerate(gains.tolist()))
-        chosen: list[int] = []
-        while len(chosen) < count:
-            _, trial, as_of = heapq.heappop(heap)
-            if as_of == len(chosen):
-                chosen.append(trial)
-                for watch, change in touched[trial]:
-                    watch.apply(change)
-            else:
-                gain = sum(watch.gains(change)[0] for watch, change in touched[trial])
-                heapq.heappush(heap, (-gain, trial, len(chosen)))
-        return tried[chosen]
-
-    def _sample(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _sample(self) -> list[tuple[Watched, np.ndarray]]:
         """Draw margins to watch, mostly small ones, with weights that undo that bias."""
-        weights, wanted = self._table.weights, self._watch_count()
+        _, codes, weights, _ = self._table
         far = np.abs(self._scaled).clip(1)
         chances = weights[:, None] / np.where(self._scaled > 0, far * far * far, far)
+        wanted = _watch_count(self._sizes, len(codes))
         for _ in range(3):
             chances = np.minimum(chances * (wanted / chances.sum()), 1)
         rows, rivals = np.nonzero(self._random.random(chances.shape) < chances)
-        return rows, rivals, weights[rows] / chances[rows, rivals]
-
-
-class _Watch:
-    """The watched margins of one pair of classes, as the rows picked so far would leave them."""
-
-    def __init__(self, margins: np.ndarray, weights: np.ndarray, width: float) -> None:
-        self._margins, self._weights = margins.astype(np.float32), weights.astype(np.float32)
-        self._ratio = width / (weights @ np.abs(margins) + 1e-9)
-        self.apply(np.zeros((1, len(margins)), np.float32))
-
-    def gains(self, changes: np.ndarray) -> np.ndarray:
-        return _wins(self._margins, changes, self._weights, self._ratio) - self._now
-
-    def apply(self, change: np.ndarray) -> None:
-        self._now = _wins(self._margins, change, self._weights, self._ratio)[0]
-        self._margins += change[0]
-
-
-@summing
-def _wins(
-    margins: np.ndarray, changes: np.ndarray, weights: np.ndarray, ratio: float
-) -> np.ndarray:
-    """For each line of changes, the weighted sum of a smooth step of the changed margins."""
-    wins, one = np.empty(len(changes)), np.float32(1)
-    for i in range(len(changes)):
-        size = total = np.float32(0)
-        for j in range(len(margins)):
-            size += weights[j] * abs(margins[j] + changes[i, j])
-        steepness = np.float32(1 / (ratio * size + 1e-9))
-        for j in range(len(margins)):
-            u = min(max((margins[j] + changes[i, j]) * steepness, -one), one)
-            total += weights[j] * u * (np.float32(3) - u * u)
-        wins[i] = total
-    return wins
+        weights = weights[rows] / chances[rows, rivals]
+        names = np.minimum(codes[rows], rivals) * self._classes + np.maximum(codes[rows], rivals)
+        order = np.argsort(names, kind="stable")
+        names, starts = np.unique(names[order], return_index=True)
+        firsts, seconds = (part.tolist() for part in np.divmod(names, self._classes))
+        return [
+            (Watched(first, second, rows[part], rivals[part]), weights[part])
+            for first, second, part in zip(
+                firsts, seconds, np.split(order, starts)[1:], strict=True
+            )
+        ]

@@ -1,14 +1,22 @@
 """Decide on each row of a stream at once: draw among the rows inside the margin, at a set pace.
 
-A random share of the rows inside the margin gives the model that the same share of all rows would,
-since the others change nothing. So the draw is no worse than random rows, even with noisy labels.
+Rows outside the margin change nothing, so a random share of those inside it gives the model that
+the same share of all rows would. Unlike a choice of the largest losses, it does not collect noise.
 """
 
 import numpy as np
 
 from leansvm.kernels.jit import compiled
-from leansvm.selection.search import P
+from leansvm.selection.batches import Batch, Store
+from leansvm.selection.draws import class_ranks, promise
+from leansvm.selection.learners import learner_for
+from leansvm.selection.models import Model
 
+# The model is trained again when the kept rows have grown by this share, or by one.
+_GROWTH = 0.05
+_LONGEST_LOOK = 8192
+# How many rows the draw lags behind the pace when it runs at the set rate.
+_LAG = 2.0
 # A run of one class means a sorted stream once this many rows of others should have come.
 _SORTED = 50
 
@@ -16,28 +24,58 @@ _SORTED = 50
 class Sieve:
     """Draws about the share `rate` of the rows, each in proportion to its promise."""
 
-    def __init__(self, rate: float) -> None:
-        self._rate = rate
+    def __init__(self, template: Model, rate: float, random: np.random.Generator) -> None:
+        self._learner, self._rate, self._random = learner_for(template), rate, random
+        self._due, self._classes = 0, 0
+        # The running mean of the promises, and their count.
         self._usual = np.zeros(2)
 
-    def draw(self, promises, draws, room, most):
-        """Return the places of the rows to keep, at most `most`; the last of those ends the scan.
+    def sift(
+        self, batch: Batch, limits: np.ndarray, blind: np.ndarray, kept: Store, labels: np.ndarray
+    ) -> None:
+        """Add rows to `kept`, which has a row of each of `labels`.
 
-        `draws` are uniform numbers, and `room[i]` rows may be kept up to row i.
+        With row i, it may have `limits[i]` rows. Rows marked `blind` are drawn without the model.
         """
-        return _draw(promises, draws, room, most, self._rate, self._usual, P["lag"])
+        draws, start = self._random.random(batch.size), 0
+        while start < batch.size:
+            if len(kept) >= self._due or len(labels) > self._classes:
+                self._due, self._classes = len(kept) + max(1, int(_GROWTH * len(kept))), len(labels)
+                if len(labels) > 1:
+                    self._learner.train(kept.rows, labels)
+            # Scores beyond the next training are wasted.
+            most = self._due - len(kept)
+            part = slice(start, start + min(int(2 * most / self._rate) + 16, _LONGEST_LOOK))
+            ahead = batch.take(part)
+            promises = np.full(ahead.size, np.nan)
+            if len(labels) > 1:
+                margins = 1 - self._learner.losses(ahead.X, ahead.codes)
+                promises = np.where(blind[part], np.nan, promise(margins, len(labels)))
+            room = limits[part] - len(kept)
+            places = _draw(promises, draws[part], room, most, self._rate, self._usual)
+            kept.add(ahead.take(places))
+            start += places[-1] + 1 if len(places) == most else ahead.size
 
 
 @compiled
-def _draw(promises, draws, room, most, rate, usual, lag):
+def _draw(
+    promises: np.ndarray,
+    draws: np.ndarray,
+    room: np.ndarray,
+    most: int,
+    rate: float,
+    usual: np.ndarray,
+) -> np.ndarray:
+    """Return the places of up to `most` rows to keep. A promise of NaN stands for the usual one."""
     places, count = np.empty(most, np.int64), 0
     for i in range(len(promises)):
+        chance = rate
         if not np.isnan(promises[i]):
-            usual[0] += (promises[i] - usual[0]) * max(1 / (usual[1] + 1), rate / 8)
             usual[1] += 1
-        chance = rate if np.isnan(promises[i]) else rate * promises[i] / usual[0]
+            usual[0] += (promises[i] - usual[0]) * max(1 / usual[1], rate / 8)
+            chance *= promises[i] / usual[0]
         # Unspent room raises the chance, which holds the pace when promising rows are few.
-        if draws[i] < chance * (room[i] - count) / lag:
+        if draws[i] < chance * (room[i] - count) / min(_LAG, 1 / rate):
             places[count] = i
             count += 1
             if count == most:
@@ -46,23 +84,22 @@ def _draw(promises, draws, room, most, rate, usual, lag):
 
 
 class Runs:
-    """Counts the classes of a stream, and notices where it is sorted by class."""
+    """Counts the classes of a stream, and notices where it is sorted by class.
+
+    There, hard rows of one class would have none of the others to balance them.
+    """
 
     def __init__(self) -> None:
         self.counts = np.zeros(0, int)
         self._code, self._begun = -1, 0
 
-    def sorted(self, codes: np.ndarray) -> np.ndarray:
-        """Take the next codes, and mark those that end a run too long for chance."""
-        seen = int(self.counts.sum())
-        self.counts = np.pad(self.counts, (0, max(0, codes.max() + 1 - len(self.counts))))
-        order = np.argsort(codes, kind="stable")
-        earlier = np.empty(len(codes), int)
-        earlier[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
-        positions = seen + np.arange(len(codes))
-        others = 1 - (self.counts[codes] + earlier + 1) / (positions + 1)
+    def mark(self, batch: Batch) -> np.ndarray:
+        """Take the next rows, and mark those that end a run too long for chance."""
+        _, codes, positions = batch
+        counts = np.bincount(codes, minlength=len(self.counts))
+        before = np.append(self.counts, np.zeros(len(counts) - len(self.counts), int))
+        others = 1 - (before[codes] + class_ranks(codes) + 1) / (positions + 1)
         turns = np.diff(codes, prepend=self._code) != 0
         begun = np.maximum.accumulate(np.where(turns, positions, self._begun))
-        self.counts += np.bincount(codes, minlength=len(self.counts))
-        self._code, self._begun = codes[-1], begun[-1]
+        self.counts, self._code, self._begun = before + counts, codes[-1], begun[-1]
         return (positions - begun) * others > _SORTED

@@ -1,0 +1,170 @@
+"""What the two selectors with a budget achieve, and the parts that they share."""
+
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.datasets import load_digits, make_blobs
+
+from leansvm import L1SVC, SVC
+from leansvm.selection import CompactSelector, RandomSelector, StreamSelector
+from leansvm.selection.draws import dealt
+from leansvm.selection.pair_trials import PairTrials
+from leansvm.selection.trials import RefitTrials, Watched
+from leansvm.selection.window import latest
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+LINEAR = SVC(kernel="linear")
+
+
+def gaussians(rows, seed=0, classes=2):
+    centres = [[-1, 1], [1, -1], [2, 2]][:classes]
+    return make_blobs(rows, centers=centres, random_state=seed)
+
+
+def digits():
+    X, y = load_digits(return_X_y=True)
+    order = np.random.default_rng(0).permutation(len(y))
+    return X[order[:1300]], y[order[:1300]], X[order[1300:]], y[order[1300:]]
+
+
+def random_score(model, budget, X, y, *test):
+    draws = (RandomSelector(budget, random_state=seed).fit_resample(X, y) for seed in range(5))
+    return np.mean([clone(model).fit(*rows).score(*test) for rows in draws])
+
+
+def test_short_trials_agree_with_whole_fits():
+    X, y = gaussians(200, classes=3)
+    model, kept, tried = SVC(gamma=0.5), np.arange(24), np.arange(12, 40)
+    rows = np.flatnonzero(y != 1)
+    pairs, margins, changes = [Watched(0, 2, rows, 2 - y[rows])], [], np.zeros((2, 28, len(rows)))
+    for found, trials in zip(changes, (PairTrials, RefitTrials), strict=True):
+        trials = trials(model, X, y)
+        margins.append(trials.fit(kept))
+        ((which, lines),) = trials.changes(tried, pairs)
+        found[which] = lines
+    np.testing.assert_allclose(*margins, atol=0.05)
+    np.testing.assert_allclose(*changes, atol=0.08)
+    assert np.abs(changes).max() > 0.3
+
+
+@given(st.lists(st.integers(0, 3), min_size=1, max_size=60))
+def test_dealing_and_the_latest_rows_share_out_the_classes(codes):
+    codes, half = np.array(codes), len(codes) // 2
+    order = dealt(codes, np.ones(len(codes)), np.random.default_rng(0))
+    assert sorted(order) == list(range(len(codes)))
+    counts = np.bincount(codes, minlength=4)
+    assert np.abs(np.bincount(codes[order[:half]], minlength=4) - counts / 2).max() <= 1
+    held = np.bincount(codes[latest(codes, half)], minlength=4)
+    assert held.sum() == half and np.all((held == counts) | (held >= held.max() - 1))
+
+
+@pytest.mark.parametrize(("selector", "times"), [(CompactSelector, 4), (StreamSelector, 2)])
+def test_as_good_as_several_times_as_many_random_rows(selector, times):
+    X, y, *test = digits()
+    model = SVC(C=10, gamma=0.001)
+    found = selector(model, 30, random_state=0).fit(X, y)
+    assert len(found.sample_indices_) == 30
+    assert found.score(*test) >= random_score(model, 30 * times, X, y, *test) - 0.01
+
+
+@pytest.mark.parametrize("selector", [CompactSelector, StreamSelector])
+@pytest.mark.parametrize(
+    "model",
+    [L1SVC(0.01), SVC(kernel=lambda A, B: A @ B.T), SVC(multi_class="ovr", gamma=0.2)],
+    ids=["l1", "callable", "ovr"],
+)
+def test_models_without_short_trials_beat_random_rows(selector, model):
+    (X, y), test = gaussians(600, classes=3), gaussians(3000, 1, 3)
+    found = selector(model, 15, random_state=0).fit(X, y)
+    assert found.score(*test) > random_score(model, 15, X, y, *test)
+
+
+def test_two_rows_stand_for_two_gaussians():
+    (X, y), test = gaussians(2000), gaussians(20_000, 1)
+    score = CompactSelector(LINEAR, 2, random_state=0).fit(X, y).score(*test)
+    assert score > clone(LINEAR).fit(X, y).score(*test) - 0.01
+
+
+def test_without_a_budget_the_tolerance_sets_the_size():
+    X, y, *test = digits()
+    tight, loose = (
+        CompactSelector(SVC(C=10), tolerance=tolerance, random_state=0).fit(X, y)
+        for tolerance in (0.01, 0.1)
+    )
+    assert len(loose.sample_indices_) < len(tight.sample_indices_) < 500
+    assert tight.score(*test) > SVC(C=10).fit(X, y).score(*test) - 0.025
+
+
+@pytest.mark.parametrize("memory", [0, 2000])
+@pytest.mark.parametrize("trouble", ["noise", "sorted", "rare"])
+def test_troubled_streams(trouble, memory):
+    (X, y), test = gaussians(8000), gaussians(20_000, 1)
+    random = np.random.default_rng(0)
+    if trouble == "noise":
+        y = y ^ (random.random(len(y)) < 0.15)
+    elif trouble == "sorted":
+        X, y = X[np.argsort(y, kind="stable")], np.sort(y)
+    else:
+        (X, y), test = (
+            [part[(labels == 0) | (np.arange(len(labels)) % 20 == 0)] for part in (rows, labels)]
+            for rows, labels in ((X, y), test)
+        )
+    score = StreamSelector(LINEAR, 80, memory, random_state=0).fit(X, y).score(*test)
+    assert score > random_score(LINEAR, 80, X, y, *test) - 0.01
+
+
+@settings(max_examples=12)
+@given(
+    cuts=st.sets(st.integers(1, 899), max_size=6),
+    memory=st.sampled_from([0, 200]),
+    budget=st.sampled_from([3, 40, 0.03, 0.4]),
+    by_class=st.booleans(),
+    form=st.sampled_from([np.asarray, sparse.csr_array]),
+)
+def test_the_budget_holds_wherever_the_stream_is_cut(cuts, memory, budget, by_class, form):
+    X, y = gaussians(900, classes=3)
+    if by_class:
+        X, y = X[np.argsort(y)], np.sort(y)
+    selector = StreamSelector(LINEAR, budget, memory, 900, random_state=0)
+    whole = clone(selector).fit(form(X), y)
+    for part in np.split(np.arange(900), sorted(cuts)):
+        selector.partial_fit(form(X[part]), y[part], classes=[0, 1, 2])
+        limit = budget if budget > 1 else max(3, budget * selector.n_samples_seen_)
+        assert len(selector.sample_indices_) <= limit
+    np.testing.assert_array_equal(selector.finish().sample_indices_, whole.sample_indices_)
+    assert selector.classes_.tolist() == [0, 1, 2]
+
+
+def test_without_memory_a_row_is_decided_at_once():
+    selector = StreamSelector(LINEAR, 0.2, memory=0, random_state=0)
+    for place, (row, label) in enumerate(zip(*gaussians(100), strict=True)):
+        earlier = set(selector.sample_indices_) if place else set()
+        assert set(selector.partial_fit([row], [label]).sample_indices_) - earlier <= {place}
+    assert 10 < len(selector.sample_indices_) == len(selector.finish().sample_indices_)
+
+
+def test_memory_is_flat():
+    selector, sizes = StreamSelector(LINEAR, 10, 400, 40_000, random_state=0), []
+    for seed in range(10):
+        sizes.append(len(pickle.dumps(selector.partial_fit(*gaussians(4000, seed)))))
+    assert sizes[-1] < 1.2 * sizes[1]
+
+
+def test_a_late_class_needs_reserved_room():
+    X, y = gaussians(300)
+    selector = StreamSelector(LINEAR, 10, 200, 200, random_state=0)
+    told = clone(selector).partial_fit(X, y, classes=[0, 1, 2]).partial_fit([[5, 5]], [2])
+    assert told.finish().classes_.tolist() == [0, 1, 2] and len(told.sample_indices_) == 10
+    with pytest.warns(UserWarning, match="classes="):
+        selector.partial_fit(X, y).partial_fit([[5, 5]], [2])
+    assert len(selector.finish().sample_indices_) == 10
+
+
+def test_a_count_needs_a_horizon():
+    with pytest.raises(ValueError, match="needs a horizon"):
+        StreamSelector(budget=10).partial_fit(*gaussians(50))
