@@ -7,17 +7,19 @@ Each binary problem gets a sigmoid, fitted to scores of rows that the model had 
 import numpy as np
 from scipy.special import expit, log_expit, log_softmax
 
-#: Each fold costs about half of a full fit, and more folds hardly lower the log loss.
-FOLDS = 3
 _CERTAIN = 30.0
 
 
 def assign_folds(codes: np.ndarray, weights: np.ndarray, seed: int) -> np.ndarray:
-    """Deal each class's rows out to the folds, in random order. Rows without weight come last."""
+    """Deal each class's rows out to the folds, in random order.
+
+    Two classes get three folds. More classes get two, which cost less and calibrate as well,
+    because each probability then rests on several sigmoids.
+    """
     shuffled = np.random.default_rng(seed).permutation(len(codes))
     order = shuffled[np.argsort(np.where(weights > 0, codes, -1)[shuffled], kind="stable")]
     folds = np.empty(len(codes), np.int64)
-    folds[order] = np.arange(len(codes)) % FOLDS
+    folds[order] = np.arange(len(codes)) % (3 if codes.max() == 1 else 2)
     return folds
 
 

@@ -86,7 +86,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             def job(solver: Solver, k: int) -> Part:
                 return self._part(solver, binaries[k], weights, folds, earlier.get(k))
 
-            solves = 1 if folds is None else 1 + calibration.FOLDS
+            solves = 1 if folds is None else 2 + int(folds.max())
             row_sets = [binary.rows for binary in binaries]
             self._assemble(X, codes, run_jobs(self, gram, row_sets, job, solves))
         return self
@@ -151,7 +151,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         if folds is None:
             return Part(positive, negative, fit, None)
         scores = np.empty(len(rows))
-        for fold in range(calibration.FOLDS):
+        for fold in range(folds.max() + 1):
             held = folds[rows] == fold
             unseen = self._solve(solver, binary.among(folds != fold), weights, fit)
             scores[held] = solver.scores(unseen, rows[held])
