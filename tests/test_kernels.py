@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import pairwise_kernels
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from leansvm.kernels.expansion import Expansion
 from leansvm.kernels.gram import DOUBLE, SINGLE, ComputedGram, Kernel
-from leansvm.kernels.threads import Team, thread_count
+from leansvm.kernels.threads import Team, one_blas_thread, thread_count
 
 kernels = st.builds(
     Kernel,
@@ -75,6 +76,19 @@ def test_repeated_sparse_entries_add_up():
 def test_a_failure_in_one_thread_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         Team(3).map(lambda k: 1 / k, [3, 2, 1, 0, 5])
+
+
+def test_blas_gets_its_threads_back_when_the_last_holder_leaves():
+    def counts():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2):
+        before = counts()
+        with one_blas_thread:
+            with one_blas_thread:
+                pass
+            assert counts() <= {1}
+        assert counts() == before
 
 
 def test_the_default_thread_count_follows_a_joblib_worker_s_share(monkeypatch):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
+from scipy import optimize, sparse
 from scipy.spatial.distance import cdist
 from sklearn import svm
 from sklearn.calibration import CalibratedClassifierCV
@@ -16,7 +16,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from leansvm import SVC, SVCCV, NuSVC
-from leansvm.estimators.calibration import coupled
+from leansvm.estimators.calibration import coupled, fit_sigmoid
 
 
 def classes_of(count, rows=300, features=10, seed=0):
@@ -90,6 +90,22 @@ def test_calibration_does_not_believe_a_model_that_memorises_noise():
         .predict_proba(random.normal(size=(99, 20)))
     )
     assert np.abs(p - 0.5).max() < 0.25
+
+
+@given(st.integers(0, 10**6), st.floats(0.1, 20))
+def test_the_sigmoid_has_the_least_loss(seed, steepness):
+    random = np.random.default_rng(seed)
+    scores, weights = random.normal(size=200), random.uniform(0.1, 3, 200)
+    signs = np.where(steepness * scores + random.logistic(size=200) > 0, 1.0, -1.0)
+    ups, downs = np.sum(signs > 0), np.sum(signs < 0)
+    targets = np.where(signs > 0, (ups + 1) / (ups + 2), 1 / (downs + 2))
+
+    def loss(line):
+        odds = line[0] * scores + line[1]
+        return weights @ (np.logaddexp(0, odds) - targets * odds)
+
+    best = optimize.minimize(loss, [1, 0], bounds=[(0, None), (None, None)])
+    assert loss(fit_sigmoid(scores, signs, weights)) <= best.fun + 1e-5
 
 
 def test_consistent_pairs_are_coupled_exactly():

@@ -102,6 +102,17 @@ def test_precomputed_and_callable_kernels_match_the_built_in_one(rows):
     assert cross_val_score(given, K, y, cv=2).min() > 0.4
 
 
+def test_a_matrix_that_is_no_kernel_is_refused():
+    with pytest.raises(ValueError, match="not symmetric"):
+        SVC(kernel="precomputed").fit(np.triu(np.ones((300, 300))), np.arange(300) % 2)
+
+
+def test_many_pairs_of_wide_rows_are_scored_without_their_planes():
+    X = sparse.random_array((300, 2_000_000), density=1e-5, rng=0).tocsr()
+    y = np.arange(300) % 100  # The 4,950 planes would take 79 GB.
+    assert SVC(kernel="linear").fit(X, y).score(X, y) == 1
+
+
 def test_a_callable_kernel_may_compare_strings():
     def shared_letters(A, B):
         return [[len(set(a) & set(b)) for b in B] for a in A]

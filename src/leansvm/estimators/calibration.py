@@ -7,6 +7,8 @@ Each binary problem gets a sigmoid, fitted to scores of rows that the model had 
 import numpy as np
 from scipy.special import expit, log_expit, log_softmax
 
+from leansvm.kernels.jit import compiled
+
 _CERTAIN = 30.0
 
 
@@ -32,30 +34,43 @@ def fit_sigmoid(scores: np.ndarray, signs: np.ndarray, weights: np.ndarray) -> t
     targets = np.where(signs > 0, (positives + 1) / (positives + 2), 1 / (negatives + 2))
     shares, centre, spread = weights / weights.sum(), scores.mean(), scores.std() or 1.0
     x = (scores - centre) / spread
-
-    def loss(slope: float, offset: float) -> float:
-        odds = slope * x + offset
-        return float(np.sum(shares * ((1 - targets) * odds - log_expit(odds))))
-
     base = np.sum(shares * targets)
-    slope, offset = 0.0, np.log(base / (1 - base))
+    offset = float(np.log(base / (1 - base)))
     if np.sum(shares * (targets - base) * x) <= 0:  # The loss is convex and rises with the slope.
-        return slope, float(offset)
-    powers, current = np.array([np.ones_like(x), x, x * x]) * shares, loss(slope, offset)
-    for _ in range(100):
-        chances = expit(slope * x + offset)
-        g0, g1 = np.einsum("ki,i->k", powers[:2], chances - targets)
-        h0, h1, h2 = np.einsum("ki,i->k", powers, chances * (1 - chances))
-        step = np.array([h0 * g1 - h1 * g0, h2 * g0 - h1 * g1]) / (h0 * h2 - h1 * h1 + 1e-300)
-        while g1 * step[0] + g0 * step[1] > 1e-9:
-            if (trial := loss(slope - step[0], offset - step[1])) < current:
-                break
-            step /= 2
-        else:
-            break
-        slope, offset, current = slope - step[0], offset - step[1], trial
+        return 0.0, offset
+    slope, offset = _newton(x, targets, shares, offset)
     slope = max(slope, 0.0) / spread
     return float(slope), float(offset - slope * centre)
+
+
+@compiled
+def _newton(
+    x: np.ndarray, targets: np.ndarray, shares: np.ndarray, offset: float
+) -> tuple[float, float]:
+    """Minimise the log loss of slope * x + offset, from a slope of zero."""
+    slope = slope_step = offset_step = promised = 0.0
+    best = np.inf
+    for _ in range(200):
+        loss = g0 = g1 = h0 = h1 = h2 = 0.0
+        for i in range(len(x)):
+            odds = (slope - slope_step) * x[i] + offset - offset_step
+            small = np.exp(-abs(odds))
+            loss += shares[i] * (max(odds, 0) - targets[i] * odds + np.log1p(small))
+            error = shares[i] * ((1 if odds > 0 else small) / (1 + small) - targets[i])
+            bend = shares[i] * small / (1 + small) ** 2
+            g0, g1 = g0 + error, g1 + error * x[i]
+            h0, h1, h2 = h0 + bend, h1 + bend * x[i], h2 + bend * x[i] ** 2
+        if loss < best:
+            best, slope, offset = loss, slope - slope_step, offset - offset_step
+            determinant = h0 * h2 - h1 * h1 + 1e-300
+            slope_step = (h0 * g1 - h1 * g0) / determinant
+            offset_step = (h2 * g0 - h1 * g1) / determinant
+            promised = g1 * slope_step + g0 * offset_step
+        else:
+            slope_step, offset_step, promised = slope_step / 2, offset_step / 2, promised / 2
+        if not promised > 1e-9:
+            break
+    return slope, offset
 
 
 def against_rest(log_odds: np.ndarray) -> np.ndarray:

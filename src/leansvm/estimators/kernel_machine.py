@@ -81,6 +81,9 @@ class KernelMachine(BaseEstimator):
                     "Precomputed matrix must be a square matrix. "
                     f"Input is a {matrix.shape[0]}x{matrix.shape[1]} matrix."
                 )
+            sample = matrix[:: len(matrix) // 100 + 1, :: len(matrix) // 100 + 1]
+            if np.abs(sample - sample.T).max() > 1e-3 * np.abs(sample).max():
+                raise ValueError("The kernel matrix of the training rows is not symmetric.")
             return GivenGram(matrix)
         if self.kernel == "linear":
             self.gamma_ = 1.0
@@ -160,7 +163,7 @@ class KernelMachine(BaseEstimator):
         count = check.row_count(X)
         width = len(self.support_) if callable(self.kernel) else min(self.n_features_in_, 1024)
         size = max(1, _BATCH // (width + len(self.intercept_)))
-        if self.kernel == "linear":  # Nothing the size of the rows is made.
+        if self._has_few_planes():  # Nothing the size of the rows is made.
             size = _BATCH // len(self.intercept_) + 1
         results = []
         for start in range(0, count, size):
@@ -171,9 +174,17 @@ class KernelMachine(BaseEstimator):
             results.append(finish(outputs))
         return results[0] if len(results) == 1 else np.concatenate(results)
 
+    def _has_few_planes(self) -> bool:
+        """Whether to score by `coef_`. For many pairs of wide, sparse classes it takes gigabytes."""
+        if self.kernel != "linear":
+            return False
+        return (
+            len(self.intercept_) * self.n_features_in_ <= _BATCH + 10 * self.support_vectors_.size
+        )
+
     def _summation(self) -> Callable[[Any, Team], np.ndarray]:
         """The function from rows to outputs without their intercepts."""
-        if self.kernel == "linear":
+        if self._has_few_planes():
             columns = np.ascontiguousarray(as_dense(self.coef_).T)
             return lambda X, team: X @ columns
         weights = self._weights()
@@ -181,7 +192,7 @@ class KernelMachine(BaseEstimator):
             return lambda X, team: self._call_kernel(X, self._support_rows) @ weights
         if self.kernel == "precomputed":
             return lambda X, team: as_dense(X[:, self.support_]) @ weights
-        error = 0.0 if len(self.support_) <= TINY else self.tol / 2
+        error = 0.0 if len(self.support_) <= TINY or self.kernel == "linear" else self.tol / 2
         return Expansion(self._kernel(), self.support_vectors_, weights, error)
 
 

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ContextDecorator
 from functools import cache, cached_property
-from threading import Event
+from threading import Event, Lock
 from typing import Any, TypeVar
 
 import joblib
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,6 +24,37 @@ def thread_count(n_jobs: int | None) -> int:
         share = os.environ.get("OMP_NUM_THREADS", "")
         return max(1, min(int(share), _cores())) if share.isdecimal() else _cores()
     return n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
+
+
+class _OneBlasThread(ContextDecorator):
+    """Holds BLAS to one thread for as long as any thread of ours is inside.
+
+    NumPy and SciPy each bring a pool. On small matrices their idle threads spin on the cores that
+    the other needs, which makes everything several times slower.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._inside = Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limit = _blas().limit(limits=1)
+            self._inside += 1
+
+    def __exit__(self, *failure: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limit.restore_original_limits()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+one_blas_thread = _OneBlasThread()
 
 
 class Cancelled(Exception):

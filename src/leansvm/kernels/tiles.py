@@ -124,6 +124,12 @@ def sweep(
                 if stride:
                     store(block.values, j * stride + place, value)
                     store(tile, (j - start) * width, value)
+                elif len(weights.starts) and len(members) == 1:  # Spare a lone row the other lanes.
+                    store(tile, (j - start) * width, value)
+                    lone = np.float64(element(tile, (j - start) * width))
+                    for p in range(weights.starts[j], weights.starts[j + 1]):
+                        output = np.uint64(element(weights.outputs, p) * width)
+                        totals[output] += lone * element(weights.values, p)
                 elif len(weights.starts):
                     for p in range(weights.starts[j], weights.starts[j + 1]):
                         output = element(weights.outputs, p)

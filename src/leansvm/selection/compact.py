@@ -17,6 +17,7 @@ from leansvm.selection.trials import error_costs, for_codes
 # More rows than this would make the search slower, but hardly better.
 _POOL = 100_000
 _PILOT = 4000
+_START = 3
 _WORK_A_ROW, _MOST_WORK, _MOST_SWAPS = 4e5, 5e9, 150
 _MOST_HELD_OUT = 20_000
 
@@ -111,7 +112,7 @@ class _Chooser:
         order = dealt(self._codes, np.ones(len(self._codes)), self._random)
         firsts = order[np.unique(self._codes[order], return_index=True)[1]]
         others = order[~np.isin(order, firsts)]
-        start = np.append(firsts, others[: max(0, size // 3 - len(firsts))])
+        start = np.append(firsts, others[: max(0, size // _START - len(firsts))])
         work = effort * min(_WORK_A_ROW * len(self._pool), _MOST_WORK)
         return self._pool[self._search.run(start, size, work, _MOST_SWAPS)]
 

@@ -142,7 +142,8 @@ class PairTrials(Trials):
         b = signs * self._coefficients[rows, rivals]
         # These residuals have the intercept taken off, so a trial's intercept is its change.
         r = signs * (1 - self._margins[rows, rivals])
-        moves, shifts = _try_each(np.ascontiguousarray(K[:, :count]), size, bounds, b, r, places)
+        moves, shifts = np.empty((len(places), size + 1), K.dtype), np.empty(len(places), K.dtype)
+        _try_each(np.ascontiguousarray(K[:, :count]), bounds, b, r, places, moves, shifts)
 
         changes = moves[:, :size] @ K[:size, count:]
         changes += moves[:, size:] * K[places, count:]
@@ -153,18 +154,25 @@ class PairTrials(Trials):
 
 @compiled
 def _try_each(
-    K: np.ndarray, size: int, bounds: np.ndarray, b: np.ndarray, r: np.ndarray, places: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Remove each place below `size` from the problem of the first `size` rows, or add the others.
+    K: np.ndarray,
+    bounds: np.ndarray,
+    b: np.ndarray,
+    r: np.ndarray,
+    places: np.ndarray,
+    moves: np.ndarray,
+    intercepts: np.ndarray,
+) -> None:
+    """Remove each place from the problem of the first rows, or add it if it is not one of them.
 
-    Return how each trial moves those rows' coefficients and the added row's, and its intercept.
+    Set how each trial `moves` those rows' coefficients and the added row's, and its intercept.
     """
-    count, stride = size + 1, (size // PADDING + 1) * PADDING
+    count = moves.shape[1]
+    size = count - 1
+    stride = (size // PADDING + 1) * PADDING
     block = aligned(count * stride, K[0]).reshape((count, stride))
     for i in range(count):
         for j in range(stride):
             block[i, j] = K[i, j] if max(i, j) < size else 0
-    moves, intercepts = np.empty((len(places), count), K.dtype), np.empty(len(places), K.dtype)
     lower, upper = np.empty(count), np.empty(count)
     new_b, new_r = np.empty(count), np.empty(count)
     for trial, place in enumerate(places):
@@ -189,4 +197,3 @@ def _try_each(
         intercepts[trial] = measure(lower, upper, new_b, new_r, _TOLERANCE)[1]
         for i in range(count):
             moves[trial, i] = new_b[i] - (b[i] if i < size else 0.0)
-    return moves, intercepts

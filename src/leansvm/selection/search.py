@@ -22,6 +22,7 @@ _GROWTH, _SWAP = 0.2, 0.25
 _TRIES_A_ROW, _LEAST_TRIES = 20, 1000
 # The width of the smooth step, as a share of the mean margin.
 _WIDTH = 0.5
+_BAND = 0.02, 0.2
 # The most changes of margins to hold at once.
 _ROOM = 2**25
 
@@ -106,7 +107,7 @@ class Search:
         unused = self._table.movable.copy()
         unused[self._kept] = False
         rows = np.flatnonzero(unused)
-        promises = promise(self._margins.min(axis=1)[rows], self._classes)
+        promises = promise(self._margins.min(axis=1)[rows], self._classes, *_BAND)
         rows = rows[dealt(self._table.codes[rows], promises, self._random)]
         tries = self._tries(count, work)
         added = self._best(rows[:tries], count) if tries > 1.5 * count else rows[:count]

@@ -19,6 +19,7 @@ _LONGEST_LOOK = 8192
 _LAG = 2.0
 # A run of one class means a sorted stream once this many rows of others should have come.
 _SORTED = 50
+_BAND = 0.02, 0.2
 
 
 class Sieve:
@@ -50,9 +51,9 @@ class Sieve:
             promises = np.full(ahead.size, np.nan)
             if len(labels) > 1:
                 margins = 1 - self._learner.losses(ahead.X, ahead.codes)
-                promises = np.where(blind[part], np.nan, promise(margins, len(labels)))
-            room = limits[part] - len(kept)
-            places = _draw(promises, draws[part], room, most, self._rate, self._usual)
+                promises = np.where(blind[part], np.nan, promise(margins, len(labels), *_BAND))
+            room, places = limits[part] - len(kept), np.empty(most, np.int64)
+            places = places[: _draw(promises, draws[part], room, self._rate, self._usual, places)]
             kept.add(ahead.take(places))
             start += places[-1] + 1 if len(places) == most else ahead.size
 
@@ -62,12 +63,12 @@ def _draw(
     promises: np.ndarray,
     draws: np.ndarray,
     room: np.ndarray,
-    most: int,
     rate: float,
     usual: np.ndarray,
-) -> np.ndarray:
-    """Return the places of up to `most` rows to keep. A promise of NaN stands for the usual one."""
-    places, count = np.empty(most, np.int64), 0
+    places: np.ndarray,
+) -> int:
+    """List rows to keep in `places`, and count them. A promise of NaN stands for the usual one."""
+    count = 0
     for i in range(len(promises)):
         chance = rate
         if not np.isnan(promises[i]):
@@ -78,9 +79,9 @@ def _draw(
         if draws[i] < chance * (room[i] - count) / min(_LAG, 1 / rate):
             places[count] = i
             count += 1
-            if count == most:
+            if count == len(places):
                 break
-    return places[:count]
+    return count
 
 
 class Runs:

@@ -21,11 +21,17 @@ class Watch:
 
     def gains(self, changes: np.ndarray) -> np.ndarray:
         """How far each line of changes would lower the error."""
-        return _wins(self._margins, changes, self._weights, self._ratio) - self._now
+        return self._wins(changes) - self._now
 
     def apply(self, change: np.ndarray) -> None:
-        self._now = _wins(self._margins, change, self._weights, self._ratio)[0]
+        self._now = self._wins(change)[0]
         self._margins += change[0]
+
+    def _wins(self, changes: np.ndarray) -> np.ndarray:
+        _count_wins(
+            self._margins, changes, self._weights, self._ratio, wins := np.empty(len(changes))
+        )
+        return wins
 
 
 def smoothed_error(scaled: np.ndarray, weights: np.ndarray) -> float:
@@ -66,11 +72,11 @@ def pick(
 
 
 @summing
-def _wins(
-    margins: np.ndarray, changes: np.ndarray, weights: np.ndarray, ratio: float
-) -> np.ndarray:
+def _count_wins(
+    margins: np.ndarray, changes: np.ndarray, weights: np.ndarray, ratio: float, wins: np.ndarray
+) -> None:
     """For each line of changes, the weighted sum of the smooth step of the changed margins."""
-    wins, one = np.empty(len(changes)), np.float32(1)
+    one = np.float32(1)
     for i in range(len(changes)):
         size = total = np.float32(0)
         for j in range(len(margins)):
@@ -80,4 +86,3 @@ def _wins(
             u = min(max((margins[j] + changes[i, j]) * steepness, -one), one)
             total += weights[j] * u * (np.float32(3) - u * u)
         wins[i] = total
-    return wins

@@ -24,6 +24,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from leansvm.kernels.rows import as_dense
+from leansvm.kernels.threads import one_blas_thread
 from leansvm.solvers.l1_inner import ROUNDING, TOLERANCE, Dual, Floats, interior_point, simplex
 from leansvm.solvers.l1_repair import repair
 
@@ -84,6 +85,7 @@ _CLOSE = _Effort(gap=1e-6, spare=0.01)
 _EXACT = _Effort(gap=0.0, spare=0.0)
 
 
+@one_blas_thread
 def solve(
     X: Matrix, signs: Floats, weights: Floats, alpha: float, start: L1Solution | None = None
 ) -> L1Solution:

@@ -70,7 +70,7 @@ class Pool:
         return len(self.rows)
 
     def survey(self, tol: float) -> State:
-        groups = [survey(*arrays, tol) for arrays in self._groups()]
+        groups = [survey(lower, upper, b, r, tol) for lower, upper, b, r in self._groups()]
         gaps, free, violators = zip(*((s.gap, s.free, s.violators) for s in groups), strict=True)
         return State(max(gaps), sum(free), sum(violators), groups)
 
