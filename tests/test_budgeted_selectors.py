@@ -168,3 +168,12 @@ def test_a_late_class_needs_reserved_room():
 def test_a_count_needs_a_horizon():
     with pytest.raises(ValueError, match="needs a horizon"):
         StreamSelector(budget=10).partial_fit(*gaussians(50))
+
+
+def test_a_large_budget_on_clean_rows_is_filled_from_the_support_vectors():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(6000, 40))
+    y = np.sum(X[:, :20] ** 2, axis=1) > np.sum(X[:, 20:] ** 2, axis=1)
+    model = SVC(C=100, gamma=0.05)
+    kept = CompactSelector(model, 2000, random_state=0).fit(X, y).sample_indices_
+    assert len(kept) == 2000 and np.isin(kept, model.fit(X, y).support_).all()

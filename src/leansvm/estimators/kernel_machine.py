@@ -175,7 +175,7 @@ class KernelMachine(BaseEstimator):
         return results[0] if len(results) == 1 else np.concatenate(results)
 
     def _has_few_planes(self) -> bool:
-        """Whether to score by `coef_`. For many pairs of wide, sparse classes it takes gigabytes."""
+        """Whether to score by `coef_`, which for many wide, sparse classes takes gigabytes."""
         if self.kernel != "linear":
             return False
         return (

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.base import clone
 
 from leansvm.estimators import validation as check
-from leansvm.kernels.rows import Matrix
+from leansvm.estimators.svc import SVC
+from leansvm.kernels.rows import Matrix, as_dense
 from leansvm.selection.base import BUDGET, ModelSelector, rows_allowed
 from leansvm.selection.draws import dealt, generator
 from leansvm.selection.models import Model
@@ -16,8 +17,7 @@ from leansvm.selection.trials import error_costs, for_codes
 
 # More rows than this would make the search slower, but hardly better.
 _POOL = 100_000
-_PILOT = 4000
-_START = 3
+_PILOT, _LARGE_BUDGET = 4000, 2000
 _WORK_A_ROW, _MOST_WORK, _MOST_SWAPS = 4e5, 5e9, 150
 _MOST_HELD_OUT = 20_000
 
@@ -33,6 +33,13 @@ def compact_rows(
         teacher = clone(model).fit(_take(X, pool), codes[pool])
         if len(clean := _without_noise(teacher, X, codes, pool)) > 1.5 * budget:
             pool = clean
+    elif budget >= _LARGE_BUDGET and isinstance(model, SVC):
+        # So many rows get few swaps each, and a full fit is cheap beside them: let it guide them.
+        teacher = clone(model).fit(_take(X, pool), codes[pool])
+        if len(teacher.support_) > 1.5 * budget:
+            strengths = np.sum(as_dense(teacher.dual_coef_) ** 2, axis=0)
+            ranked = teacher.support_[np.argsort(-strengths, kind="stable")]
+            return _Chooser(model, X, codes, pool, random, ranked).choose(budget, effort=3.0)
     return _Chooser(model, X, codes, pool, random).choose(budget, effort=1.0)
 
 
@@ -92,7 +99,7 @@ def _without_noise(teacher: Model, X: Matrix, codes: np.ndarray, rows: np.ndarra
 
 
 class _Chooser:
-    """Searches among the rows `pool`."""
+    """Searches among the rows `pool`, or only among the places `ranked` in it, best first."""
 
     def __init__(
         self,
@@ -101,18 +108,22 @@ class _Chooser:
         codes: np.ndarray,
         pool: np.ndarray,
         random: np.random.Generator,
+        ranked: np.ndarray | None = None,
     ) -> None:
         self._pool, self._codes, self._random = pool, codes[pool], random
         weights = error_costs(model, np.bincount(codes))[self._codes]
-        table = Table(_take(X, pool), self._codes, weights, np.ones(len(pool), bool))
-        self._search = Search(model, table, random)
+        movable = np.ones(len(pool), bool) if ranked is None else np.isin(range(len(pool)), ranked)
+        self._search = Search(model, Table(_take(X, pool), self._codes, weights, movable), random)
+        self._ranked = ranked
 
     def choose(self, size: int, effort: float) -> np.ndarray:
-        # A third is drawn at random: the swaps replace its poor rows for less than growth costs.
-        order = dealt(self._codes, np.ones(len(self._codes)), self._random)
+        # The start is not searched: the swaps replace its poor rows for less than growth costs.
+        order, count = dealt(self._codes, np.ones(len(self._codes)), self._random), size // 3
+        if self._ranked is not None:
+            order, count = np.append(self._ranked, order), size // 2
         firsts = order[np.unique(self._codes[order], return_index=True)[1]]
         others = order[~np.isin(order, firsts)]
-        start = np.append(firsts, others[: max(0, size // _START - len(firsts))])
+        start = np.append(firsts, others[: max(0, count - len(firsts))])
         work = effort * min(_WORK_A_ROW * len(self._pool), _MOST_WORK)
         return self._pool[self._search.run(start, size, work, _MOST_SWAPS)]
 
@@ -120,8 +131,9 @@ class _Chooser:
 class CompactSelector(ModelSelector):
     """Keep the rows whose model does best on all the others.
 
-    Rows that the model of all rows gets wrong are set aside as noise. From a random start, rows are
-    then added in batches and swapped, each chosen by what a refit with it does to the error.
+    Rows that the model of all rows gets wrong are set aside as noise. The search starts from random
+    rows, or for a large budget from the strongest support vectors. Rows are then added in batches
+    and swapped, each chosen by what a refit with it does to the error.
 
     Parameters
     ----------

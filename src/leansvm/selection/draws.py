@@ -5,21 +5,23 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+# The promise of a row inside the margin: a floor, plus a bell of this spread around the boundary.
+_FLOOR, _SPREAD = 0.02, 0.2
+
 
 def generator(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1, size=4))
 
 
-def promise(margins: np.ndarray, classes: int, floor: float, spread: float) -> np.ndarray:
+def promise(margins: np.ndarray, classes: int) -> np.ndarray:
     """How readily to draw rows with these least margins.
 
-    Inside the margin, that is a `floor` plus a bell of this `spread` around the boundary.
     Rows outside the margin would change nothing, and rows far on the wrong side are often noise.
     With many classes, a class that has too few rows loses all its contests by some way, so mistakes
     count in full down to a margin of -1.
     """
     distances = np.abs(margins) if classes == 2 else np.maximum(margins, -1 - margins).clip(0)
-    inside = floor + np.exp(-0.5 * (distances.clip(max=5) / spread) ** 2)
+    inside = _FLOOR + np.exp(-0.5 * (distances.clip(max=5) / _SPREAD) ** 2)
     return np.where(margins < 1, inside, 2e-4 / margins.clip(1, 100) ** 4)
 
 

@@ -10,7 +10,7 @@ from leansvm.kernels.gram import DOUBLE, SINGLE, ComputedGram, Kernel, single_we
 from leansvm.kernels.jit import compiled
 from leansvm.kernels.rows import Columns, Matrix, interleave
 from leansvm.kernels.simd import PADDING, aligned
-from leansvm.kernels.threads import Team
+from leansvm.kernels.threads import Team, thread_count
 from leansvm.kernels.tiles import Block, sweep
 from leansvm.selection.trials import Costs, Trials, Watched, error_costs
 from leansvm.solvers.formulations import classification
@@ -24,6 +24,7 @@ _TOLERANCE, _STEPS = 0.02, 20
 # Above the second, one row changes too little to be worth a trial.
 _SMALL_PAIR, _LARGE_PAIR = 300, 3000
 _VALUES_AT_ONCE = 2**20
+_WORK_FOR_THREADS = 1e8
 
 
 class PairTrials(Trials):
@@ -32,7 +33,7 @@ class PairTrials(Trials):
     def __init__(self, model: SVC, X: Matrix, codes: np.ndarray) -> None:
         kernel = Kernel(model.kernel, float(model.gamma), model.coef0, model.degree)
         self._model, self._codes, self._activation = model, codes, kernel.activation()
-        self._gram, self._team = ComputedGram(kernel, X), Team(1)
+        self._gram, self._team = ComputedGram(kernel, X), Team(thread_count(model.n_jobs))
         classes = codes.max() + 1
         self._members = [np.flatnonzero(codes == code) for code in range(classes)]
         self._kept = [np.empty(0, int)] * classes
@@ -112,14 +113,21 @@ class PairTrials(Trials):
         owners, coefficients = self._codes[support], self._coefficients[support]
         columns = interleave(self._gram.rows, support, self._like)
         step = max(256, _VALUES_AT_ONCE // max(1, len(support)))
-        for code, members in enumerate(self._members):
+
+        def score(task: tuple[int, np.ndarray]) -> None:
+            code, rows = task
             weights = np.where((owners == code)[:, None], coefficients, 0).astype(self._like.dtype)
             weights[np.arange(len(support)), owners] = -coefficients[:, code]
-            for start in range(0, len(members), step):
-                rows = members[start : start + step]
-                sums = self._block(columns, rows).T @ weights
-                self._margins[rows] = sums + self._intercepts[code]
-            self._margins[members, code] = np.inf
+            self._margins[rows] = self._block(columns, rows).T @ weights + self._intercepts[code]
+            self._margins[rows, code] = np.inf
+
+        tasks = [
+            (code, members[start : start + step])
+            for code, members in enumerate(self._members)
+            for start in range(0, len(members), step)
+        ]
+        worthwhile = len(self._codes) * len(support) * self._gram.cost > _WORK_FOR_THREADS
+        (self._team if worthwhile else self._team.alone()).map(score, tasks)
 
     def _block(self, columns: Columns, rows: np.ndarray) -> np.ndarray:
         """The kernel, with a line for each of `columns`."""

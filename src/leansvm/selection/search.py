@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from leansvm.kernels.rows import Matrix
+from leansvm.kernels.threads import one_blas_thread
 from leansvm.selection.draws import dealt, promise
 from leansvm.selection.models import Model
 from leansvm.selection.pair_trials import PairTrials
@@ -22,7 +23,6 @@ _GROWTH, _SWAP = 0.2, 0.25
 _TRIES_A_ROW, _LEAST_TRIES = 20, 1000
 # The width of the smooth step, as a share of the mean margin.
 _WIDTH = 0.5
-_BAND = 0.02, 0.2
 # The most changes of margins to hold at once.
 _ROOM = 2**25
 
@@ -62,6 +62,7 @@ class Search:
         self._trials = _trials_class(model, self._classes)(model, table.X, table.codes)
         self._members = (table.codes == np.arange(self._classes)[:, None]) * table.weights
 
+    @one_blas_thread
     def run(self, start: np.ndarray, size: int, work: float, most_swaps: int) -> np.ndarray:
         """Grow the rows `start` to `size`, and then swap rows, for up to about `work` each."""
         self._fit(start)
@@ -107,7 +108,7 @@ class Search:
         unused = self._table.movable.copy()
         unused[self._kept] = False
         rows = np.flatnonzero(unused)
-        promises = promise(self._margins.min(axis=1)[rows], self._classes, *_BAND)
+        promises = promise(self._margins.min(axis=1)[rows], self._classes)
         rows = rows[dealt(self._table.codes[rows], promises, self._random)]
         tries = self._tries(count, work)
         added = self._best(rows[:tries], count) if tries > 1.5 * count else rows[:count]

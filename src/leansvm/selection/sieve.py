@@ -19,7 +19,6 @@ _LONGEST_LOOK = 8192
 _LAG = 2.0
 # A run of one class means a sorted stream once this many rows of others should have come.
 _SORTED = 50
-_BAND = 0.02, 0.2
 
 
 class Sieve:
@@ -51,7 +50,7 @@ class Sieve:
             promises = np.full(ahead.size, np.nan)
             if len(labels) > 1:
                 margins = 1 - self._learner.losses(ahead.X, ahead.codes)
-                promises = np.where(blind[part], np.nan, promise(margins, len(labels), *_BAND))
+                promises = np.where(blind[part], np.nan, promise(margins, len(labels)))
             room, places = limits[part] - len(kept), np.empty(most, np.int64)
             places = places[: _draw(promises, draws[part], room, self._rate, self._usual, places)]
             kept.add(ahead.take(places))

@@ -51,7 +51,11 @@ def window_rows(
     return np.sort(found[found >= kept])
 
 
-def latest(codes: np.ndarray, count: int) -> np.ndarray:
-    """The places of `count` rows: the last ones of each class, in numbers as even as can be."""
-    ages = class_ranks(codes[::-1])[::-1]
-    return np.sort(np.argsort(ages, kind="stable")[:count])
+def witnesses(rows: Batch, count: int) -> np.ndarray:
+    """The places of `count` rows to judge by: as many of each class, from all over the stream.
+
+    The latest rows alone would make each window's choice chase a drift, and add up to a bad model.
+    """
+    order = np.argsort(rows.positions * 0.6180339887 % 1)
+    ranks = class_ranks(rows.codes[order])
+    return np.sort(order[np.argsort(ranks, kind="stable")[:count]])
