@@ -12,10 +12,11 @@ from sklearn.datasets import load_digits, make_blobs
 
 from leansvm import L1SVC, SVC
 from leansvm.selection import CompactSelector, RandomSelector, StreamSelector
+from leansvm.selection.batches import Batch
 from leansvm.selection.draws import dealt
 from leansvm.selection.pair_trials import PairTrials
 from leansvm.selection.trials import RefitTrials, Watched
-from leansvm.selection.window import latest
+from leansvm.selection.window import drifts, latest
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 LINEAR = SVC(kernel="linear")
@@ -168,6 +169,13 @@ def test_a_late_class_needs_reserved_room():
 def test_a_count_needs_a_horizon():
     with pytest.raises(ValueError, match="needs a horizon"):
         StreamSelector(budget=10).partial_fit(*gaussians(50))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_drift_is_told_from_chance_and_from_sorted_classes(form):
+    X, codes = np.random.default_rng(0).normal(size=(1000, 3)) + 1e6, np.arange(1000) // 600
+    assert not drifts(Batch(form(X + 5 * codes[:, None]), codes, np.arange(1000)))
+    assert drifts(Batch(form(X + np.linspace(0, 4, 1000)[:, None]), codes, np.arange(1000)))
 
 
 def test_a_large_budget_on_clean_rows_is_filled_from_the_support_vectors():

@@ -15,10 +15,13 @@ from leansvm.selection.models import Model
 from leansvm.selection.online import OnlineSelector
 from leansvm.selection.sieve import Runs, Sieve
 from leansvm.selection.trials import for_codes
-from leansvm.selection.window import window_rows, window_work, witnesses
+from leansvm.selection.window import drifts, latest, window_rows, window_work
 
 # Fewer rows than this cannot tell a good choice from a lucky one.
 _LEAST_MEMORY = 100
+# Rows chosen for the moment add up to a poor model of a drifting stream. From this share of the rows
+# on, a fair sample is the safer choice.
+_GENEROUS = 0.1
 
 
 class StreamSelector(OnlineSelector):
@@ -26,7 +29,8 @@ class StreamSelector(OnlineSelector):
 
     The budget is spent at an even pace. Rows wait in a window, and those are kept whose refit does
     most for the error on all rows in memory. Without memory, or once so many rows are kept that one
-    more matters little, rows are drawn from inside the margin, mostly near the boundary.
+    more matters little, rows are drawn from inside the margin, mostly near the boundary. With
+    a budget of a tenth or more, they are drawn at random once the rows in memory show a drift.
 
     Parameters
     ----------
@@ -38,7 +42,7 @@ class StreamSelector(OnlineSelector):
         Give `classes` to `partial_fit` to reserve room for those rows.
     memory : int, default=2000
         The most rows to hold besides the kept ones. Half of them wait for a decision, and the
-        others are a sample of each class so far. Below 100, each row is decided at once.
+        others are the latest rows of each class. Below 100, each row is decided at once.
     horizon : int, optional
         The length of stream over which a count is spent. `fit` takes the length of its input by
         default, and `partial_fit` needs it. A share does not use it.
@@ -107,8 +111,8 @@ class StreamSelector(OnlineSelector):
         self._random, draws = generator(self.random_state).spawn(2)
         self._runs, self._sieve = Runs(), Sieve(self._template, self._rate, draws)
         self._window = self.memory // 2 if self.memory >= _LEAST_MEMORY else 0
-        self._waiting, self._earlier = self._store(), self._store().rows
-        self._class_count = 0
+        self._waiting, self._recent = self._store(), self._store().rows
+        self._class_count, self._drifting = 0, False
 
     def _store(self, *batches: Batch) -> Store:
         store = Store(self._kept.width, self._kept.dense)
@@ -146,8 +150,8 @@ class StreamSelector(OnlineSelector):
         window, self._waiting = self._waiting.rows, self._store()
         if window.size:
             self._decide(window)
-            held = self._store(self._earlier, window).rows
-            self._earlier = held.take(witnesses(held, self.memory - self._window))
+            held = self._store(self._recent, window).rows
+            self._recent = held.take(latest(held.codes, self.memory - self._window))
 
     def _decide(self, batch: Batch) -> None:
         blind, firsts = self._runs.mark(batch), self._opens_class(batch)
@@ -157,7 +161,11 @@ class StreamSelector(OnlineSelector):
             return
         limits, labels = self._limits(batch.positions), self._labels[: self._class_count]
         quota = min(int(limits[-1]) - len(self._kept), batch.size)
-        if not self._window or (quota > 0 and not self._search(batch, quota, labels)):
+        if self._window and self._rate >= _GENEROUS:
+            self._drifting = self._drifting or drifts(self._store(self._recent, batch).rows)
+        if self._drifting and quota > 0:
+            self._keep(batch.take(np.sort(self._random.permutation(batch.size)[:quota])))
+        elif not self._window or (quota > 0 and not self._search(batch, quota, labels)):
             self._sieve.sift(batch, limits, blind, self._kept, labels)
 
     def _limits(self, positions: np.ndarray) -> np.ndarray:
@@ -171,10 +179,10 @@ class StreamSelector(OnlineSelector):
         if len(labels) < 2:
             return False
         kept, width = self._kept.rows, window.X.size / window.size
-        count = kept.size + self._earlier.size + window.size
+        count = kept.size + self._recent.size + window.size
         if work := window_work(self._template, np.bincount(kept.codes), quota, count, width):
             model = for_codes(self._template, labels)
-            rows, seen = self._store(kept, self._earlier, window).rows, self._runs.counts
+            rows, seen = self._store(kept, self._recent, window).rows, self._runs.counts
             found = window_rows(
                 model, rows, kept.size, window.size, seen, quota, work, self._random
             )
