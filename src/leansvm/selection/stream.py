@@ -19,8 +19,8 @@ from leansvm.selection.window import drifts, latest, window_rows, window_work
 
 # Fewer rows than this cannot tell a good choice from a lucky one.
 _LEAST_MEMORY = 100
-# Rows chosen for the moment add up to a poor model of a drifting stream. From this share of the rows
-# on, a fair sample is the safer choice.
+# Rows chosen for the moment add up to a poor model of a drifting stream. From this share of the
+# rows on, a fair sample is the safer choice.
 _GENEROUS = 0.1
 
 
