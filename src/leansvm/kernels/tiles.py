@@ -128,8 +128,8 @@ def sweep(
                     store(tile, (j - start) * width, value)
                     lone = np.float64(element(tile, (j - start) * width))
                     for p in range(weights.starts[j], weights.starts[j + 1]):
-                        output = np.uint64(element(weights.outputs, p) * width)
-                        totals[output] += lone * element(weights.values, p)
+                        slot = np.uint64(element(weights.outputs, p) * width)
+                        totals[slot] += lone * element(weights.values, p)
                 elif len(weights.starts):
                     for p in range(weights.starts[j], weights.starts[j + 1]):
                         output = element(weights.outputs, p)
