@@ -14,6 +14,7 @@ from leansvm.kernels.tiles import POWER, RBF, TANH, Activation, Block, Weights, 
 SINGLE, DOUBLE = np.empty(0, np.float32), np.empty(0, np.float64)
 
 _NO_INDICES = np.empty(0, np.int64)
+_NO_WEIGHTS = Weights(DOUBLE, _NO_INDICES, _NO_INDICES)
 _NO_SUMS = np.empty((0, 0))
 # In multiplications: enough to pay for a thread, and little enough for a prompt Ctrl-C.
 _LEAST_TASK, _MOST_TASK = 2e7, 1e9
@@ -85,14 +86,21 @@ class ComputedGram(Gram):
 
     def block(self, which: np.ndarray, like: np.ndarray, team: Team) -> np.ndarray:
         block = padded_square(len(which), like)
-        columns, unused = interleave(self.rows, which, like), single_weights(DOUBLE)
+        columns = interleave(self.rows, which, like)
 
         def fill(part: slice) -> None:
             target = Block(block.reshape(-1), block.shape[1], part.start, self.cost > _COPY_COST)
-            sweep(self._activation, self.rows, which[part], columns, unused, _NO_SUMS, target)
+            sweep(self._activation, self.rows, which[part], columns, _NO_WEIGHTS, _NO_SUMS, target)
 
         team.map(fill, parts(len(which), len(which) * self.cost, team))
         return block
+
+    def lines(self, columns: Columns, which: np.ndarray) -> np.ndarray:
+        """The kernel of `columns`, a line for each, and the rows `which`, on one thread."""
+        block = np.empty((len(columns.half_norms), _stride(len(which))), columns.values.dtype)
+        target = Block(block.reshape(-1), block.shape[1])
+        sweep(self._activation, self.rows, which, columns, _NO_WEIGHTS, _NO_SUMS, target)
+        return block[:, : len(which)]
 
     def apply(
         self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, like: np.ndarray, team: Team
@@ -161,9 +169,13 @@ def parts(count: int, cost_of_row: float, team: Team) -> list[slice]:
     return [slice(start, start + size) for start in range(0, count, size)]
 
 
-def padded_square(count: int, like: np.ndarray) -> np.ndarray:
+def _stride(count: int) -> int:
     # An odd number of vectors to a line keeps the lines from sharing cache sets.
-    stride = PADDING * (math.ceil(count / PADDING) | 1)
+    return PADDING * (math.ceil(count / PADDING) | 1)
+
+
+def padded_square(count: int, like: np.ndarray) -> np.ndarray:
+    stride = _stride(count)
     # NumPy, unlike Numba, asks for huge pages, which a large block fills several times faster.
     block = aligned.py_func(count * stride, like).reshape(count, stride)
     block[:, count:] = 0

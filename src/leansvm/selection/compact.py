@@ -10,10 +10,10 @@ from leansvm.estimators.svc import SVC
 from leansvm.kernels.rows import Matrix, as_dense
 from leansvm.selection.base import BUDGET, ModelSelector, rows_allowed
 from leansvm.selection.draws import dealt, generator
-from leansvm.selection.models import Model
+from leansvm.selection.models import Model, error_costs
 from leansvm.selection.random import random_rows
 from leansvm.selection.search import Search, Table
-from leansvm.selection.trials import error_costs, for_codes
+from leansvm.selection.trials import for_codes
 
 # More rows than this would make the search slower, but hardly better.
 _POOL = 100_000

@@ -11,13 +11,13 @@ from scipy import sparse
 
 from leansvm.estimators.l1svc import L1SVC, against_the_rest
 from leansvm.kernels.expansion import Expansion
-from leansvm.kernels.gram import ComputedGram, Gram, Kernel
+from leansvm.kernels.gram import ComputedGram, Gram
 from leansvm.kernels.linear import LinearGram
 from leansvm.kernels.rows import Matrix, as_dense
 from leansvm.kernels.stored import GivenGram
 from leansvm.kernels.threads import Team, thread_count
 from leansvm.selection.batches import Batch
-from leansvm.selection.models import Model, margins, problem_signs
+from leansvm.selection.models import Model, error_costs, kernel_of, margins, problem_signs
 from leansvm.solvers.formulations import classification
 from leansvm.solvers.outer import solve
 
@@ -40,12 +40,7 @@ class Learner:
         if len(counts) != len(self._signs):
             self._signs = problem_signs(self._template, len(counts))
             self._reset()
-        if self._template.class_weight == "balanced":
-            weights = counts.mean() / counts
-        else:
-            named = self._template.class_weight or {}
-            weights = np.array([named.get(label, 1) for label in labels.tolist()], float)
-        self._train(kept, weights[kept.codes])
+        self._train(kept, error_costs(self._template, counts, labels)[kept.codes])
 
     def losses(self, X: Matrix, codes: np.ndarray) -> np.ndarray:
         """1 - y f(x), at its worst among the binary problems that involve each row's class."""
@@ -121,14 +116,10 @@ class _KernelLearner(Learner):
             (margins(self._scores(new.X), self._signs[new.codes]) < needed).any(0)
         )
 
-    def _kernel(self) -> Kernel:
-        model = self._template
-        return Kernel(model.kernel, float(model.gamma), model.coef0, model.degree)
-
     def _gram(self, X: Matrix) -> Gram:
         if callable(kernel := self._template.kernel):
             return GivenGram(np.asarray(as_dense(kernel(X, X)), float))
-        return LinearGram(X) if kernel == "linear" else ComputedGram(self._kernel(), X)
+        return LinearGram(X) if kernel == "linear" else ComputedGram(kernel_of(self._template), X)
 
     def _expand(self, kept: Batch) -> None:
         """Prepare for scoring: gather the support vectors and their weights in each problem."""
@@ -146,7 +137,9 @@ class _KernelLearner(Learner):
         self._weights = sparse.csr_array((*parts, np.append(starts[support], len(rows))), shape)
         self._support = kept.X[support]
         if not callable(self._template.kernel):
-            self._expansion = Expansion(self._kernel(), self._support, self._weights, 0.0)
+            self._expansion = Expansion(
+                kernel_of(self._template), self._support, self._weights, 0.0
+            )
 
     def _scores(self, X: Matrix) -> np.ndarray:
         if callable(kernel := self._template.kernel):

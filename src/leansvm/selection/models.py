@@ -9,6 +9,7 @@ from leansvm.estimators import validation as check
 from leansvm.estimators.gamma import resolve_gamma
 from leansvm.estimators.l1svc import L1SVC
 from leansvm.estimators.svc import SVC
+from leansvm.kernels.gram import Kernel
 from leansvm.kernels.rows import Matrix
 
 Model: TypeAlias = SVC | L1SVC
@@ -62,6 +63,23 @@ def working_copy(template: Model) -> Model:
             decision_function_shape="ovo", break_ties=False, probability=False, verbose=False
         )
     return model
+
+
+def kernel_of(model: SVC) -> Kernel:
+    """The built-in kernel of a model whose gamma is a number."""
+    return Kernel(model.kernel, float(model.gamma), model.coef0, model.degree)
+
+
+def error_costs(model: Model, sizes: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
+    """The weight that the model gives to a row of each class, if the classes have these sizes.
+
+    Without `labels`, the model's `class_weight` speaks of codes.
+    """
+    if model.class_weight == "balanced":
+        return sizes.mean() / sizes
+    named = model.class_weight if isinstance(model.class_weight, dict) else {}
+    keys = range(len(sizes)) if labels is None else labels.tolist()
+    return np.array([named.get(key, 1) for key in keys], float)
 
 
 def problem_signs(model: Model, classes: int) -> np.ndarray:

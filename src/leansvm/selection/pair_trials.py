@@ -6,13 +6,13 @@ from itertools import combinations
 import numpy as np
 
 from leansvm.estimators.svc import SVC
-from leansvm.kernels.gram import DOUBLE, SINGLE, ComputedGram, Kernel, single_weights
+from leansvm.kernels.gram import DOUBLE, SINGLE, ComputedGram
 from leansvm.kernels.jit import compiled
-from leansvm.kernels.rows import Columns, Matrix, interleave
+from leansvm.kernels.rows import Matrix, interleave
 from leansvm.kernels.simd import PADDING, aligned
 from leansvm.kernels.threads import Team, thread_count
-from leansvm.kernels.tiles import Block, sweep
-from leansvm.selection.trials import Costs, Trials, Watched, error_costs
+from leansvm.selection.models import error_costs, kernel_of
+from leansvm.selection.trials import Costs, Trials, Watched
 from leansvm.solvers.formulations import classification
 from leansvm.solvers.outer import solve
 from leansvm.solvers.problem import Problem, measure, survey
@@ -31,9 +31,8 @@ class PairTrials(Trials):
     """Keeps each pair's solution, and solves again only where the rows have changed."""
 
     def __init__(self, model: SVC, X: Matrix, codes: np.ndarray) -> None:
-        kernel = Kernel(model.kernel, float(model.gamma), model.coef0, model.degree)
-        self._model, self._codes, self._activation = model, codes, kernel.activation()
-        self._gram, self._team = ComputedGram(kernel, X), Team(thread_count(model.n_jobs))
+        self._model, self._codes = model, codes
+        self._gram, self._team = ComputedGram(kernel_of(model), X), Team(thread_count(model.n_jobs))
         classes = codes.max() + 1
         self._members = [np.flatnonzero(codes == code) for code in range(classes)]
         self._kept = [np.empty(0, int)] * classes
@@ -118,7 +117,9 @@ class PairTrials(Trials):
             code, rows = task
             weights = np.where((owners == code)[:, None], coefficients, 0).astype(self._like.dtype)
             weights[np.arange(len(support)), owners] = -coefficients[:, code]
-            self._margins[rows] = self._block(columns, rows).T @ weights + self._intercepts[code]
+            self._margins[rows] = (
+                self._gram.lines(columns, rows).T @ weights + self._intercepts[code]
+            )
             self._margins[rows, code] = np.inf
 
         tasks = [
@@ -129,21 +130,15 @@ class PairTrials(Trials):
         worthwhile = len(self._codes) * len(support) * self._gram.cost > _WORK_FOR_THREADS
         (self._team if worthwhile else self._team.alone()).map(score, tasks)
 
-    def _block(self, columns: Columns, rows: np.ndarray) -> np.ndarray:
-        """The kernel, with a line for each of `columns`."""
-        count, stride = len(columns.half_norms), PADDING * (-(-len(rows) // PADDING) | 1)
-        block = np.empty(count * stride, self._like.dtype)
-        unused = single_weights(DOUBLE), np.empty((0, 0))
-        sweep(self._activation, self._gram.rows, rows, columns, *unused, Block(block, stride))
-        return block.reshape(count, stride)[:, : len(rows)]
-
     def _changes(self, pair: Watched, tried: np.ndarray, new: np.ndarray) -> np.ndarray:
         first, second, watched, _ = pair
         rows = np.concatenate([self._kept[first], self._kept[second], tried[new]])
         count, size = len(rows), len(rows) - np.count_nonzero(new)
         order = np.argsort(rows)
         places = order[np.searchsorted(rows, tried, sorter=order)]
-        K = self._block(interleave(self._gram.rows, rows, self._like), np.append(rows, watched))
+        K = self._gram.lines(
+            interleave(self._gram.rows, rows, self._like), np.append(rows, watched)
+        )
 
         signs, rivals = self._sides(rows, first, second)
         bounds = signs * self._bounds[self._codes[rows]]

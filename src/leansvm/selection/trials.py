@@ -65,14 +65,6 @@ def for_codes(template: Model, labels: np.ndarray) -> Model:
     return model
 
 
-def error_costs(model: Model, sizes: np.ndarray) -> np.ndarray:
-    """The weight that the model gives to a row of each class, if the classes have these sizes."""
-    if model.class_weight == "balanced":
-        return sizes.mean() / sizes
-    named = model.class_weight if isinstance(model.class_weight, dict) else {}
-    return np.array([named.get(code, 1.0) for code in range(len(sizes))])
-
-
 def in_pairs(model: Model, classes: int) -> bool:
     """Whether this is an `SVC` with a binary problem for each pair of classes."""
     return isinstance(model, SVC) and (classes == 2 or model.multi_class == "ovo")

@@ -4,9 +4,8 @@ import numpy as np
 
 from leansvm.selection.batches import Batch
 from leansvm.selection.draws import class_ranks
-from leansvm.selection.models import Model
+from leansvm.selection.models import Model, error_costs
 from leansvm.selection.search import Search, Table, search_costs
-from leansvm.selection.trials import error_costs
 
 _MOST_SWAPS = 4
 # The squared shift of a mean, over what chance gives. Chance passes this less than once in 100,000.
