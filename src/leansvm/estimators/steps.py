@@ -1,0 +1,15 @@
+"""Looking inside a fitted model."""
+
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+
+def steps_of(model: Any) -> list[Any]:
+    """The estimators that rows pass through, without the pipelines and wrappers around them."""
+    if isinstance(model, Pipeline):
+        return [inner for _, step in model.steps for inner in steps_of(step)]
+    for name in ("best_estimator_", "estimator_"):
+        if hasattr(model, name):
+            return steps_of(getattr(model, name))
+    return [] if model in (None, "passthrough") else [model]

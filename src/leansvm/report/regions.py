@@ -1,0 +1,98 @@
+"""The ground of a boundary picture: each class's region, the boundary and the margins."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from scipy.ndimage import gaussian_filter
+
+from leansvm.kernels.rows import as_dense
+from leansvm.report.scores import Scorer
+from leansvm.report.style import INK
+
+_STEPS, _TINT = 240, 0.1
+_LINES: dict[str, dict[str, Any]] = {
+    "boundary": {"color": INK, "linewidth": 1.5, "linestyle": "-"},
+    "margin": {"color": INK, "linewidth": 0.9, "linestyle": "--"},
+}
+
+
+def plane(
+    ax: Axes,
+    scorer: Scorer,
+    rows: Any,
+    stage: int | None,
+    problem: int | None,
+    colours: Sequence[str],
+) -> np.ndarray:
+    """Draw one binary problem, or all classes, in the plane of rows that enter step `stage`.
+
+    Returns the rows' places.
+    """
+    points = np.asarray(as_dense(rows), float)
+    xs, ys = (np.linspace(*_limits(column), _STEPS) for column in points.T)
+    grid: Any = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)
+    if hasattr(rows, "iloc"):
+        grid = type(rows)(grid, columns=rows.columns)
+    grid = scorer.prepared(grid, stage)
+
+    def shade(values: np.ndarray, level: float, colour: str) -> None:
+        if values.max() > level:
+            bounds = [max(level, values.min() - 1), values.max() + 1]
+            ax.contourf(xs, ys, values.reshape(_STEPS, -1), bounds, colors=[colour], alpha=_TINT)
+
+    def line(values: np.ndarray, level: float, kind: str) -> None:
+        if values.min() < level < values.max():
+            style: dict[str, Any] = {f"{name}s": [value] for name, value in _LINES[kind].items()}
+            ax.contour(xs, ys, values.reshape(_STEPS, -1), [level], **style).set_gid(kind)
+
+    if problem is not None:
+        scores = scorer.scores(grid, problem)
+        shade(-scores, -scorer.threshold, colours[0])
+        shade(scores, scorer.threshold, colours[1])
+        for level, kind in _levels(scorer):
+            line(scores, level, kind)
+    else:
+        scores, predicted = scorer.scores(grid), scorer.svm.predict(grid)
+        sides = [scorer.sides(each) for each in range(scorer.count)]
+        for code, label in enumerate(scorer.classes):
+            # Votes come in whole cells, and a slight blur takes the steps out of their outline.
+            won = gaussian_filter((predicted == label).reshape(_STEPS, -1).astype(float), 1)
+            shade(won, 0.5, colours[code])
+            line(won, 0.5, "boundary")
+            # A class's margin is where the closest of its problems gives it a score of 1.
+            signs = np.array([(code == above) - (code == below) for below, above in sides])
+            line((scores * signs)[:, signs != 0].min(axis=1), 1, "margin")
+    ax.set(xlim=(xs[0], xs[-1]), ylim=(ys[0], ys[-1]))
+    return points
+
+
+def bands(ax: Axes, scorer: Scorer, points: np.ndarray, colours: Sequence[str]) -> None:
+    """Draw one binary problem where the height of a point is its score."""
+    levels = [(level, kind) for level, kind in _levels(scorer) if np.isfinite(level)]
+    low, high = _limits(np.append(points[:, 1], [level for level, _ in levels]))
+    turn = float(np.clip(scorer.threshold, low, high))
+    for end, colour in zip((low, high), colours, strict=False):
+        ax.axhspan(turn, end, color=colour, alpha=_TINT, linewidth=0, zorder=0)
+    for level, kind in levels:
+        ax.axhline(level, gid=kind, **_LINES[kind])
+    ax.set(xlim=_limits(points[:, 0]), ylim=(low, high))
+
+
+def legend_entries(scorer: Scorer) -> list[tuple[Any, str]]:
+    """A handle and a text for each kind of line."""
+    kinds = dict.fromkeys(kind for _, kind in _levels(scorer))
+    return [(Line2D([], [], **_LINES[kind]), kind) for kind in kinds]
+
+
+def _levels(scorer: Scorer) -> list[tuple[float, str]]:
+    margins = [] if scorer.detects_outliers else [(-1.0, "margin"), (1.0, "margin")]
+    return [(scorer.threshold, "boundary"), *margins]
+
+
+def _limits(values: np.ndarray) -> tuple[float, float]:
+    low, high = float(values.min()), float(values.max())
+    room = 0.06 * (high - low) or 0.06 * abs(high) or 1.0
+    return low - room, high + room
