@@ -110,7 +110,7 @@ def test_the_training_file_settles_the_first_index(run):
         ("train bad", "1:1\n1:2\n", "no labels"),
         ("train bad", "0.5 1:1\n2 1:2\n", "regression"),
         ("train bad", "".join(f"{label} 1:1\n" for label in range(1001)), "limit is 1,000"),
-        ("train bad", "[bold],b\n1,2\n", "'[bold],b'; CSV"),
+        ("train bad", "1 1:1\n[bold],b\n", "found '[bold],b'"),
         ("train missing", "", "no such file"),
         ("train .", "", "no IDX images"),
         ("train wine --test bad", "1 14:1\n", "wrong width"),

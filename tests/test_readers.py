@@ -97,8 +97,8 @@ def test_libsvm_values_come_back_exactly(write, X, first):
         (b"nan 1:1", "label is NaN"),
         (b"1 2000000000:1", "limit of 10,000,000"),
         (b"1 99999999999999999999:1", "limit of 10,000,000"),
-        (b"5.1,3.5,setosa", "CSV"),
-        (b"1 2 3", "CSV"),
+        (b"5.1,3.5,setosa", "as on the other lines"),
+        (b"1 2 3", "as on the other lines"),
     ],
 )
 @pytest.mark.parametrize("rest", [b"", b"\n1 1:1\n"])

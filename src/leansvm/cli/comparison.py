@@ -79,7 +79,7 @@ def _trial(data: Dataset, plan: Plan, options: ModelOptions) -> Trial:
         note(f"Using {plan.max_rows:,} of {len(codes):,} training rows; --max-rows changes that.")
         random = np.random.default_rng(plan.seed)
         split = split.take(np.sort(random_rows(codes, plan.max_rows, random)))
-    models.check_pca(options, *split.X.shape)
+    models.check_pca(options, split.X)
     preparation = Pipeline(models.preparation(options, split.X)).fit(split.X)
     return make_trial(split, preparation, options, plan.seed)
 

@@ -2,55 +2,118 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import get_tags
 
-from leansvm.cli.description import steps_of
-from leansvm.cli.labels import label_texts, rows_of_classes
+from leansvm.cli.description import steps_of, task_of
+from leansvm.cli.labels import label_texts, respelt, rows_of_classes
 from leansvm.cli.options import DataOptions, Task
 from leansvm.cli.output import note
-from leansvm.files import Dataset, read
+from leansvm.files import Dataset, Table, TableEncoder, read
 from leansvm.files.libsvm_text import align
 from leansvm.files.model_import import LibsvmEstimator
+from leansvm.files.table import MAX_COLUMNS, Origin, Schema
+from leansvm.files.table_labels import MAX_CLASSES
+from leansvm.files.table_names import numbered
 
-# One-vs-one training solves a problem for each pair: half a million at this limit.
-MAX_CLASSES = 1000
+# More classes than this, all of them numbers, are more often a quantity.
+_MANY_NUMBERS = 25
+
+
+class _Needs(NamedTuple):
+    """What later rows must be like, for a model or for the rows that it will be trained on."""
+
+    task: Task
+    classes: np.ndarray | None
+    n_features: int
+    first_index: int | None
+    encoder: TableEncoder | None
+    #: Without an encoder, the columns' names, if the model was trained on a data frame.
+    names: list[str] | None = None
+    #: Whether the rows may have any width, as for a model of LIBSVM.
+    open_ended: bool = False
+
+    def schema(self) -> Schema:
+        if self.encoder is not None:
+            return self.encoder.schema()
+        *names, label = numbered(self.n_features + 1)
+        names = self.names or names
+        origin = Origin((*names, label), label, self.names is not None)
+        return Schema(dict.fromkeys(names, "numbers"), origin, {})
 
 
 def read_training(
     source: str, test_source: str | None, options: DataOptions, task: Task = Task.classify
 ) -> Dataset:
     """Read rows that suit the task, with test rows that match them, if any."""
-    data = _keep_classes(read(source, options.first_index), source, options, require_all=True)
+    data = _read(source, options, task, None)
+    if not isinstance(data.X, Table) and test_source is None:
+        _refuse_table_options(options, source)
+    every_class = None if data.y is None or task == Task.regress else np.unique(data.y)
+    data = _keep_classes(data, source, options, require_all=True)
     if task == Task.classify:
-        _check_classes(np.unique(_labels(data, source)), source)
+        _check_classes(data, source)
     elif task == Task.regress:
         check_targets(_labels(data, source), source)
     if data.X.shape[1] == 0:
         raise ValueError(f"{source} has labels but no features")
+    encoder = TableEncoder().fit(data.X) if isinstance(data.X, Table) else None
+    for line in encoder.notes() if encoder else []:
+        note(line)
 
-    n_features, name = data.X.shape[1], test_source or f"the test set of {source}"
+    needs = _Needs(task, every_class, data.X.shape[1], data.first_index, encoder)
+    name = test_source or f"the test set of {source}"
     if test_source is not None:
-        test = _read_for_model(test_source, options, n_features, data.first_index)
+        test = _read_for_model(test_source, options, needs)
     elif data.test is not None:
-        test = _match(data.test, name, options, n_features, None)
+        test = _match(data.test, name, options, needs)
     else:
         return data
-    if task == Task.classify:
+    if task != Task.outliers:
         _labels(test, name)
-    elif task == Task.regress:
+        if (rows := labelled_rows(test, name)) is not None:
+            test = test.take(rows)
+        if test.X.shape[0] == 0:
+            raise ValueError(f"no row of {name} has a label")
+    if task == Task.regress:
         check_targets(_labels(test, name), name)
+    elif task == Task.classify and test.settings is not None and every_class is not None:
+        test = replace(test, y=_typed_like(_labels(test, name), every_class))
     return replace(data, test=test, files=data.files + test.files)
 
 
-def _check_classes(classes: np.ndarray, name: str) -> None:
+def _read(source: str, options: DataOptions, task: Task, like: Schema | None) -> Dataset:
+    unlabelled = task == Task.outliers and options.classes is None and options.target is None
+    labels = None if unlabelled else "numbers" if task == Task.regress else "auto"
+    data = read(source, options.first_index, like=like, labels=labels, **options.table_settings())
+    for line in data.notes:
+        note(line if like is None else f"{source}: {line}")
+    if unlabelled and like is None and isinstance(data.X, Table):
+        note("Every column is a feature; --target or --drop leaves out a label.")
+    return data
+
+
+def _refuse_table_options(options: DataOptions, name: str) -> None:
+    for option in options.table_settings():
+        raise ValueError(f"--{option} is for tables, and {name} is not one")
+
+
+def _check_classes(data: Dataset, name: str) -> None:
+    classes = np.unique(_labels(data, name))
     if len(classes) < 2:
         raise ValueError(
             f"{name} has only one class ({label_texts(classes)[0]}); a classifier needs at least "
             "two, and train --task outliers needs none"
+        )
+    target = data.X.origin.target if isinstance(data.X, Table) else None
+    if target and classes.dtype.kind == "f":
+        raise ValueError(
+            f"the label {target!r} of {name} is a quantity, with {len(classes):,} values such as "
+            f"{classes[len(classes) // 2]:g}: use train --task regress, another --target, "
+            f"or --categories {target!r} if they are classes"
         )
     if classes.dtype.kind == "f" and (fractions := classes[classes % 1 != 0]).size:
         raise ValueError(
@@ -60,8 +123,11 @@ def _check_classes(classes: np.ndarray, name: str) -> None:
     if len(classes) > MAX_CLASSES:
         raise ValueError(
             f"{name} has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. "
-            "For regression, use train --task regress"
+            + ("Is --target right? " if target else "")
+            + "For regression, use train --task regress"
         )
+    if target and classes.dtype.kind == "i" and len(classes) > _MANY_NUMBERS:
+        note(f"{target!r} has {len(classes):,} classes; for a quantity, use train --task regress.")
 
 
 def check_targets(y: np.ndarray, name: str) -> None:
@@ -70,55 +136,94 @@ def check_targets(y: np.ndarray, name: str) -> None:
         raise ValueError(f"{name} has labels such as {str(y[0])!r}, but regression needs numbers")
 
 
+def labelled_rows(data: Dataset, name: str) -> np.ndarray | None:
+    """The rows that can be scored, with a note, or None if that is all of them."""
+    if data.y is None or data.settings is None:
+        return None
+    missing = np.isnan(data.y) if data.y.dtype.kind == "f" else data.y == ""
+    if not missing.any():
+        return None
+    if not missing.all():
+        note(f"{name}: {missing.sum():,} of {len(missing):,} rows have no label to be scored by.")
+    return np.flatnonzero(~missing)
+
+
+def _typed_like(texts: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Labels with the type of the classes, if they all are classes."""
+    known = label_texts(classes)
+    if not np.isin(texts, known).all():
+        return texts
+    order = np.argsort(known)
+    return classes[order[np.searchsorted(known, texts, sorter=order)]]
+
+
 def read_to_predict(
     source: str, options: DataOptions, model: Any, first_index: int | None
 ) -> Dataset:
     """Read rows in the form that a saved model takes."""
-    if isinstance(model, LibsvmEstimator):
-        # As in svm-predict, an index means the same in both files, and any width will do.
-        data = _read_for_model(source, options, None, None)
+    steps = steps_of(model)
+    first = steps[0]
+    encoder = first if isinstance(first, TableEncoder) else None
+    names = [*first.feature_names_in_] if hasattr(first, "feature_names_in_") else None
+    classes, foreign = getattr(steps[-1], "classes_", None), isinstance(model, LibsvmEstimator)
+    needs = _Needs(
+        task_of(steps[-1]), classes, first.n_features_in_, first_index, encoder, names, foreign
+    )
+    data = _read_for_model(source, options, needs)
+    if data.settings is None:
+        _refuse_table_options(options, source)
+    elif names:
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+    if foreign:
+        # As in svm-predict, an index means the same in both files.
         stated = options.first_index if data.first_index is None else data.first_index
         model.set_params(first_index=first_index if stated is None else stated)
-        return data
-    steps = steps_of(model)
-    data = _read_for_model(source, options, steps[0].n_features_in_, first_index)
-    if sparse.issparse(data.X) and not all(get_tags(step).input_tags.sparse for step in steps):
+    elif sparse.issparse(data.X) and not all(get_tags(step).input_tags.sparse for step in steps):
         return replace(data, X=data.X.toarray())
     return data
 
 
-def _read_for_model(
-    source: str, options: DataOptions, n_features: int | None, first_index: int | None
-) -> Dataset:
-    """Read rows with a model's columns, if it has a width. Of a set with test rows, read those."""
-    data = read(source, options.first_index)
+def _read_for_model(source: str, options: DataOptions, needs: _Needs) -> Dataset:
+    """Read rows with a model's columns. Of a set with test rows, read those."""
+    # No table is as wide as some sparse data, and naming all its columns would take long.
+    narrow = needs._replace(n_features=min(needs.n_features, MAX_COLUMNS + 1))
+    data = _read(source, options, needs.task, narrow.schema())
     if data.test is not None:
         note(f"Using the test rows of {source}.")
         data = replace(data.test, files=data.files)
-    if n_features is None:
-        return _keep_classes(data, source, options, require_all=False)
-    return _match(data, source, options, n_features, first_index)
+    return _match(data, source, options, needs)
 
 
-def _match(
-    data: Dataset, name: str, options: DataOptions, n_features: int, first_index: int | None
-) -> Dataset:
-    if options.first_index is not None:
-        first_index = options.first_index
-    width = data.X.shape[1]
-    if data.first_index is not None:
-        if first_index is None and data.first_index == 1 and width < n_features:
-            warnings.warn(
-                f"{name} does not show whether its indices start at 0 or 1; assuming 1 "
-                "(--first-index settles it)",
-                stacklevel=2,
-            )
-        data = align(data, n_features, first_index)
-    elif width != n_features:
-        raise ValueError(
-            f"{name} has the wrong width: {width} features, but the model has {n_features}"
-        )
+def _match(data: Dataset, name: str, options: DataOptions, needs: _Needs) -> Dataset:
+    if isinstance(data.X, Table):
+        if data.y is not None and needs.classes is not None:
+            data = replace(data, y=respelt(data.y, needs.classes))
+        if needs.encoder is None:
+            try:
+                data = replace(data, X=np.asarray(data.X))
+            except ValueError as error:
+                raise ValueError(f"{name}: {error}, which this model cannot fill") from None
+    elif not needs.open_ended:
+        data = _with_width(data, name, options, needs)
     return _keep_classes(data, name, options, require_all=False)
+
+
+def _with_width(data: Dataset, name: str, options: DataOptions, needs: _Needs) -> Dataset:
+    first_index = needs.first_index if options.first_index is None else options.first_index
+    width, n_features = data.X.shape[1], needs.n_features
+    if data.first_index is None:
+        if width != n_features:
+            raise ValueError(
+                f"{name} has the wrong width: {width} features, but the model has {n_features}"
+            )
+        return data
+    if first_index is None and data.first_index == 1 and width < n_features:
+        warnings.warn(
+            f"{name} does not show whether its indices start at 0 or 1; assuming 1 "
+            "(--first-index settles it)",
+            stacklevel=2,
+        )
+    return align(data, n_features, first_index)
 
 
 def _keep_classes(data: Dataset, name: str, options: DataOptions, *, require_all: bool) -> Dataset:
@@ -129,8 +234,10 @@ def _keep_classes(data: Dataset, name: str, options: DataOptions, *, require_all
 
 
 def _labels(data: Dataset, name: str) -> np.ndarray:
-    if data.y is None:
-        raise ValueError(
-            f"{name} has no labels (the start of each line, the array y, or an IDX labels file)"
-        )
-    return data.y
+    if data.y is not None:
+        return data.y
+    if data.settings is not None:
+        raise ValueError(f"{name} has no labels: it lacks the label column of the training rows")
+    raise ValueError(
+        f"{name} has no labels (the start of each line, the array y, or an IDX labels file)"
+    )

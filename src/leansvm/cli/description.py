@@ -27,12 +27,12 @@ def describe(model: Any) -> dict[str, Any]:
     """The facts about a fitted model. Those that its file does not hold are None."""
     steps = steps_of(model)
     *before, last = steps
-    task = _task(last)
+    task = task_of(last)
     scalings = [
         getattr(step, "method_", type(step).__name__) for step in before if hasattr(step, "scale_")
     ]
     sizes = [int(step.n_components_) for step in before if hasattr(step, "n_components_")]
-    return {
+    facts = {
         "task": task,
         "n_rows": int(last.shape_fit_[0]) if hasattr(last, "shape_fit_") else None,
         "n_features": int(steps[0].n_features_in_),
@@ -41,9 +41,23 @@ def describe(model: Any) -> dict[str, Any]:
         **(_class_facts(last) if task == Task.classify else {}),
         **(_libsvm_facts if isinstance(last, LibsvmEstimator) else _own_facts)(last),
     }
+    return facts | (_table_facts(steps[0], facts) if hasattr(steps[0], "rules_") else {})
 
 
-def _task(estimator: Any) -> Task:
+def _table_facts(encoder: Any, facts: dict[str, Any]) -> dict[str, Any]:
+    schema, names = encoder.schema(), encoder.get_feature_names_out().tolist()
+    table = {
+        "target": schema.origin.target,
+        "columns": {name: kind for name, kind in schema.kinds.items() if kind},
+        "n_features": len(names),
+    }
+    if "kept_features" in facts and not facts["pca"]:
+        table["kept_names"] = [names[feature] for feature in facts["kept_features"]]
+    return table
+
+
+def task_of(estimator: Any) -> Task:
+    """What a model's last step predicts."""
     tests = is_classifier, is_regressor, is_outlier_detector
     for task, holds in zip(Task, tests, strict=True):
         if holds(estimator):
@@ -128,6 +142,8 @@ def summarise(facts: dict[str, Any], first_index: int | None) -> dict[str, str]:
     lines = {
         "Model": ", ".join(kind),
         "Rows": facts["n_rows"] and f"{facts['n_rows']:,}",
+        "Label": facts.get("target"),
+        "Columns": listing(facts.get("columns", [])),
         "Features": f"{facts['n_features']:,}{components}",
         "Classes": listing(facts.get("classes", [])),
         "Scaling": facts["scale"],
@@ -136,7 +152,9 @@ def summarise(facts: dict[str, Any], first_index: int | None) -> dict[str, str]:
     }
     if facts.get("gap") is not None:
         lines["Optimality gap"] = f"{facts['gap']:.2g}"
-    if "kept_features" in facts:
+    if names := facts.get("kept_names", []):
+        lines["Features kept"] = f"{len(names):,}: {', '.join(names)}"
+    elif "kept_features" in facts:
         first = 0 if facts["pca"] else first_index or 0
         kept = [str(feature + first) for feature in facts["kept_features"]]
         title = "Components kept" if facts["pca"] else "Features kept"

@@ -1,14 +1,16 @@
-"""Labels as users write them: 1, +1 and 1.0 are one label, which is written as 1."""
+"""Labels as users write them, and how those of one file are found in another."""
 
 import csv
 import io
 import re
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from leansvm.cli.output import listing
+from leansvm.cli.output import listing, note
+from leansvm.files import cells
 
 _FORMULA = re.compile(r"(?![+-]\d+(\.\d*)?\Z)\s*[=+\-@]")
 
@@ -30,36 +32,59 @@ def label_texts(labels: np.ndarray) -> np.ndarray:
     return np.array([str(label) for label in plain_labels(distinct)])[places]
 
 
-def header(classes: np.ndarray) -> str:
-    """The classes as a line of CSV. An apostrophe marks text that a spreadsheet would run."""
-    cells = [f"'{text}" if _FORMULA.match(text) else text for text in label_texts(classes)]
+def csv_line(labels: Iterable[str]) -> str:
+    """Labels as a line of CSV. An apostrophe marks text that a spreadsheet would run."""
     line = io.StringIO()
-    csv.writer(line).writerow(cells)
+    csv.writer(line).writerow(f"'{text}" if _FORMULA.match(text) else text for text in labels)
     return line.getvalue().removesuffix("\r\n")
 
 
+def header(classes: np.ndarray) -> str:
+    """The classes as a line of CSV."""
+    return csv_line(label_texts(classes))
+
+
+def label_lines(labels: np.ndarray, as_csv: bool) -> list[str]:
+    """A line for each label. One with a line break is always quoted."""
+    texts = label_texts(labels).tolist()
+    if labels.dtype.kind in "biuf":
+        return texts
+    quoted = {text: csv_line([text]) for text in set(texts) if as_csv or re.search("[\r\n]", text)}
+    return [quoted.get(text, text) for text in texts]
+
+
 def rows_of_classes(labels: np.ndarray, classes: str, *, require_all: bool) -> np.ndarray:
-    """A mask of the rows whose label is in a comma-separated list."""
-    texts = label_texts(labels)
-    wanted = [name.strip() for name in classes.split(",") if name.strip()]
-    if labels.dtype.kind in "iuf":
-        wanted = [_number_text(name) for name in wanted]
-    mask = np.isin(texts, wanted)
-    missing = [name for name in wanted if name not in texts]
-    if not mask.any() or (missing and require_all):
+    """A mask of the rows whose label is in a list with commas, and quotes if a label has one."""
+    texts, places = np.unique(label_texts(labels), return_inverse=True)
+    names = next(csv.reader([" ".join(classes.splitlines())], skipinitialspace=True), [])
+    wanted = [name.strip() for name in names if name.strip()]
+    numeric = labels.dtype.kind in "iuf"
+    found = cells.closest(wanted, texts.tolist(), numeric)
+    missing = [name for name, place in zip(wanted, found, strict=True) if place < 0]
+    if len(missing) == len(wanted) or (missing and require_all):
         present = listing(label_texts(np.unique(labels)))
         raise ValueError(
             f"--classes: no row has the label {listing(missing) or repr(classes)}; "
             f"the labels are {present}"
         )
-    return mask
+    return np.isin(places, found)
 
 
-def _number_text(name: str) -> str:
-    try:
-        return str(int(name) if name.isdecimal() else plain_labels(np.array([float(name)]))[0])
-    except ValueError:
-        return name
+def respelt(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """A table's labels, each spelt as the only class that is like it, or "" if it is missing."""
+    texts, places = np.unique(labels, return_inverse=True)
+    known = label_texts(classes).tolist()
+    absent = cells.markers({*texts.tolist(), *known}) - set(known)
+    if classes.dtype.kind in "iuf":
+        absent |= set(filter(cells.is_gap, texts.tolist()))
+    spellings, changes = [], []
+    for text, place in zip(texts.tolist(), cells.closest(texts.tolist(), known), strict=True):
+        spellings.append("" if text in absent else text if place < 0 else known[place])
+        if spellings[-1] and cells.plain(spellings[-1]) != cells.plain(text):
+            changes.append(f"{text!r} to {spellings[-1]!r}")
+    if changes:
+        note(f"Matched the labels to those of training: {listing(changes)}.")
+    return np.array(spellings)[places]
 
 
 def as_classes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -67,15 +92,15 @@ def as_classes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     if labels.dtype.kind == "b" and classes.dtype.kind in "iuf":  # LIBSVM's models number them.
         labels = labels.astype(int)
     texts, places = np.unique(label_texts(labels), return_inverse=True)
-    known = dict(zip(label_texts(classes), classes, strict=True))
-    unknown = ~np.isin(texts, list(known))
+    found = cells.closest(texts.tolist(), label_texts(classes).tolist(), labels.dtype.kind in "iuf")
+    unknown = np.array(found) < 0
     if unknown.any():
         warnings.warn(
             f"{unknown[places].sum():,} of {len(labels):,} rows have a label that the model does "
             f"not know ({listing(texts[unknown])}); they count as errors",
             stacklevel=2,
         )
-    return np.array([known.get(text) for text in texts])[places]
+    return np.array([None if place < 0 else classes[place] for place in found])[places]
 
 
 def accuracy(labels: np.ndarray, predicted: np.ndarray, classes: np.ndarray) -> float:

@@ -3,16 +3,18 @@
 import warnings
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.pipeline import make_pipeline
 
 from leansvm.cli.options import MultiClass, Scale, Task
+from leansvm.cli.output import listing, note
 from leansvm.cli.train_options import TrainOptions
 from leansvm.estimators.scaling import AutoScaler
 from leansvm.estimators.svc import SVC
-from leansvm.files import Dataset
+from leansvm.files import Dataset, Table, TableEncoder
 from leansvm.files.model_export import to_libsvm
 
 _REMEDY = "scale the file first, as with svm-scale, and give --scale none"
@@ -30,6 +32,26 @@ def check_options(options: TrainOptions, output: Path | None) -> None:
     for obstacle, present in obstacles.items():
         if present:
             raise ValueError(f"--format libsvm cannot hold {obstacle}")
+
+
+def as_numbers(data: Dataset) -> Dataset:
+    """The rows of a table as plain numbers, since the format has no place for an encoding."""
+    if not isinstance(data.X, Table):
+        return data
+    names = [name for name, kind in TableEncoder().fit(data.X).schema().kinds.items() if kind]
+
+    def matrix(X: Any) -> np.ndarray:
+        if not isinstance(X, Table):
+            raise ValueError("the test rows are no table, but the training rows are")
+        return np.asarray(Table({name: X.columns[name] for name in names}))
+
+    try:
+        test = data.test and replace(data.test, X=matrix(data.test.X))
+        data = replace(data, X=matrix(data.X), test=test)
+    except ValueError as error:
+        raise ValueError(f"--format libsvm needs a table of numbers alone: {error}") from None
+    note(f"The features are numbered from 1, in this order: {listing(names)}.")
+    return data
 
 
 def suited(options: TrainOptions, data: Dataset) -> TrainOptions:

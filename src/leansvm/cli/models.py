@@ -13,32 +13,40 @@ from leansvm.cli.options import ModelOptions
 from leansvm.cli.output import note
 from leansvm.cli.train_options import TrainOptions
 from leansvm.estimators.l1svc import L1SVC
-from leansvm.estimators.pipelines import MAX_ROWS, TUNED, Tuning, tune, within_rows
+from leansvm.estimators.pipelines import MAX_ROWS, TUNED, Tuning, encoded_width, tune, within_data
 from leansvm.estimators.scaling import AutoScaler
 from leansvm.estimators.single_output import SVR, NuSVR, OneClassSVM
 from leansvm.estimators.svc import SVC, NuSVC
 from leansvm.estimators.targets import StandardTargets
+from leansvm.files import Table, TableEncoder
 
 _ESTIMATORS = {kind.__name__: kind for kind in (SVC, NuSVC, L1SVC, SVR, NuSVR, OneClassSVM)}
 
 
-def check_pca(options: ModelOptions, n_rows: int, n_features: int) -> None:
+def encoded_shape(X: Any) -> tuple[int, int]:
+    """The numbers of rows and of features, which for a table are those of its encoding."""
+    return X.shape[0], encoded_width(TableEncoder() if isinstance(X, Table) else None, X)
+
+
+def check_pca(options: ModelOptions, X: Any) -> None:
     """Refuse more components than the data has."""
-    limit = min(n_rows - 1, n_features)
-    if any(size > limit for size in options.pca_sizes()):
-        raise ValueError(
-            f"--pca can be at most {limit} for {n_rows:,} rows of {n_features:,} features"
-        )
+    if sizes := options.pca_sizes():
+        n_rows, n_features = encoded_shape(X)
+        if sizes[-1] > (limit := min(n_rows - 1, n_features)):
+            raise ValueError(
+                f"--pca can be at most {limit} for {n_rows:,} rows of {n_features:,} features"
+            )
 
 
 def preparation(options: ModelOptions, X: Any) -> list[tuple[str, Any]]:
-    """The unfitted steps before the estimator: scaling, and PCA if asked for."""
-    steps: list[tuple[str, Any]] = [("scale", AutoScaler(options.scale.value))]
+    """The unfitted steps before the estimator: a table's encoding, scaling, and any PCA."""
+    steps: list[tuple[str, Any]] = [("encode", TableEncoder())] if isinstance(X, Table) else []
+    steps.append(("scale", AutoScaler(options.scale.value, isinstance(X, Table) and X.is_mixed)))
     if sizes := options.pca_sizes():
         # The covariance is exact and quick while it is small, for sparse rows too.
-        solver = "covariance_eigh" if X.shape[1] <= 1000 else "auto"
+        solver = "covariance_eigh" if encoded_shape(X)[1] <= 1000 else "auto"
         steps.append(("pca", PCA(sizes[0], svd_solver=solver, random_state=0)))
-    return within_rows(Pipeline(steps), X.shape[0]).steps
+    return within_data(Pipeline(steps), X).steps
 
 
 def estimator(options: ModelOptions) -> Any:
@@ -62,7 +70,7 @@ def fit_model(
             note(f"Tuning on {limit:,} of {X.shape[0]:,} rows; --tune-rows changes that.")
         sizes = options.pca_sizes()
         tuning = tune(model, X, y, fixed=fixed, pca_sizes=sizes, max_rows=limit, verbose=shown)
-        model = within_rows(tuning.pipeline, X.shape[0])
+        model = within_data(tuning.pipeline, X)
     _show_progress(model, shown)
     model.fit(X, y)
     _show_progress(model, False)

@@ -17,7 +17,8 @@ DataArgument = Annotated[
     str,
     Argument(
         metavar="DATA",
-        help="LIBSVM text, an IDX file or folder, a .npz file, or digits, gaussian or mnist.",
+        help="A table (CSV, TSV, Parquet), LIBSVM text, an IDX file or folder, a .npz file, "
+        "or digits, gaussian or mnist.",
     ),
 ]
 ModelArgument = Annotated[Path, Argument(metavar="MODEL", help="A saved model.")]
@@ -26,6 +27,7 @@ JsonOption = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Kernel = StrEnum("Kernel", ["rbf", "linear", "poly", "sigmoid"])
 Scale = StrEnum("Scale", ["auto", "none", "standard", "max"])
 MultiClass = StrEnum("MultiClass", ["ovo", "ovr"])
+DateOrder = StrEnum("DateOrder", ["dmy", "mdy"])
 Task = StrEnum("Task", ["classify", "regress", "outliers"])
 
 KERNEL_SETTINGS = {
@@ -40,6 +42,11 @@ KERNEL_SETTINGS = {
 class DataOptions:
     """The options of every command that reads data."""
 
+    target: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="A table's label, by name or number.  [default: the last]"),
+    ] = None
+    drop: Annotated[list[str] | None, Option(metavar="A,B", help="Leave out these columns.")] = None
     classes: Annotated[
         str | None, Option(metavar="A,B", help="Use only the rows with these labels.")
     ] = None
@@ -47,6 +54,29 @@ class DataOptions:
         int | None,
         Option(min=0, max=1, metavar="0|1", help="The first feature's index in LIBSVM text."),
     ] = None
+    categories: Annotated[
+        list[str] | None, Option(metavar="A,B", help="These columns hold categories.")
+    ] = None
+    numbers: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help="These columns hold numbers; a word in them is a missing cell."),
+    ] = None
+    header: Annotated[
+        bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")
+    ] = None
+    separator: Annotated[
+        str | None, Option(metavar="SIGN|tab|space", help="What stands between cells.")
+    ] = None
+    decimal: Annotated[str | None, Option(metavar="point|comma", help="The decimal mark.")] = None
+    dates: Annotated[DateOrder | None, Option(help="The order in 01/02/2024.")] = None
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="Of a table, such as cp1252.  [default: utf-8]")
+    ] = None
+
+    def table_settings(self) -> dict[str, Any]:
+        """Those of the given options that `read` takes for a table."""
+        settings = vars(self) | {"classes": None, "first_index": None, "drop": self.drop or None}
+        return given(**settings | {"dates": self.dates and self.dates.value})
 
     def check_task(self, task: Task) -> None:
         """Refuse options that mean nothing for the task."""

@@ -23,10 +23,10 @@ def predict(
     as_json: JsonOption = False,
 ) -> None:
     """Write the prediction for each row, one a line."""
-    from leansvm.cli.data import check_targets, read_to_predict
+    from leansvm.cli.data import check_targets, labelled_rows, read_to_predict
     from leansvm.cli.description import describe
-    from leansvm.cli.evaluation import measure
-    from leansvm.cli.labels import header, label_texts, plain_labels
+    from leansvm.cli.evaluation import Evaluation, measure
+    from leansvm.cli.labels import header, label_lines, plain_labels
     from leansvm.files.model_file import read_model_file
     from leansvm.files.storage import write_atomically
 
@@ -50,8 +50,14 @@ def predict(
         extra: dict[str, Any] = {"classes": facts["classes"], "probabilities": table}
     else:
         predicted = model.predict(data.X)
-        lines, extra = label_texts(predicted).tolist(), {}
-    evaluation = measure(task, model, data.y, predicted)
+        lines, extra = label_lines(predicted, str(output).lower().endswith(".csv")), {}
+    scored = None if task == Task.outliers else labelled_rows(data, source)
+    if scored is None or data.y is None:
+        evaluation = measure(task, model, data.y, predicted)
+    elif len(scored):
+        evaluation = measure(task, model, data.y[scored], predicted[scored])
+    else:
+        evaluation = Evaluation(task)
     text = "\n".join(lines) + "\n"
     if output is not None:
         write_atomically(output, text.encode())

@@ -42,7 +42,7 @@ def select(
     from leansvm.files.storage import write_packed
 
     data = read_training(source, test, data_options)
-    check_pca(model_options, *data.X.shape)
+    check_pca(model_options, data.X)
     targets = [] if output is None else [output] if indices else excerpt_paths(data, output)
     for target in targets:
         # A folder for IDX files may not exist yet, and then it is the thing to be written.

@@ -40,8 +40,9 @@ def train(
         libsvm_format.check_options(options, output)
     data = read_training(source, test, data_options, options.task)
     check_output(output, data.files)
-    check_pca(options, *data.X.shape)
+    check_pca(options, data.X)
     if file_format == Format.libsvm:
+        data = libsvm_format.as_numbers(data)
         options = libsvm_format.suited(options, data)
 
     start = time.perf_counter()

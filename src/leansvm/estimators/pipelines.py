@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.decomposition import PCA
 from sklearn.pipeline import Pipeline
-from sklearn.utils import check_X_y
+from sklearn.utils import check_consistent_length, check_X_y, column_or_1d, get_tags
 
 from leansvm.estimators import folds
 from leansvm.estimators.l1svc import L1SVC
@@ -69,6 +69,7 @@ def tune(
     pipeline : Pipeline
         Transformers, then a leansvm classifier or regressor, which may be in `StandardTargets`.
     X, y : arrays
+        X may be a table or a data frame, if the first step takes those.
     fixed : collection of str
         Those of "C", "gamma", "degree" and "alpha" that keep the estimator's value.
     pca_sizes : list of int, optional
@@ -96,11 +97,15 @@ def tune(
         raise ValueError(f"fixed takes some of {', '.join(TUNED)}, not {min(unknown)!r}.")
     if len(pca_sizes) and not any(isinstance(step, PCA) for _, step in pipeline.steps):
         raise ValueError("pca_sizes needs a pipeline with a PCA step.")
-    X, y = check_X_y(X, y, accept_sparse="csr")
+    if _takes_tables(pipeline[0]):
+        y = column_or_1d(y)
+        check_consistent_length(X, y)
+    else:
+        X, y = check_X_y(X, y, accept_sparse="csr")
     strata = y if is_classifier(pipeline) else np.zeros(len(y))
     if len(y) > max_rows:
         rows = folds.sample(strata, max_rows)
-        X, y, strata = X[rows], y[rows], strata[rows]
+        X, y, strata = _take(X, rows), y[rows], strata[rows]
     splits = [(folds.others(test, len(y)), test) for test in folds.folds(strata)]
     if not splits or (len(y) < 2 * folds.N_FOLDS and not is_classifier(pipeline)):
         raise ValueError(f"{len(y)} rows are too few to cross-validate.")
@@ -113,10 +118,14 @@ def tune(
         for size, sized, grid in zip(sizes, pipelines, grids, strict=True):
             params, score = _search(sized, grid, X, y, splits, advance)
             start = time.perf_counter()
-            within_rows(_configured(pipeline, size, params), len(y)).fit(X, y)
+            within_data(_configured(pipeline, size, params), X).fit(X, y)
             candidates.append(Candidate(size, params, score, time.perf_counter() - start))
     best = max(candidates, key=lambda candidate: candidate.score)
     return Tuning(_configured(pipeline, best.pca, best.params), best, candidates, len(y))
+
+
+def _take(X: Any, rows: np.ndarray) -> Any:
+    return getattr(X, "iloc", X)[rows]
 
 
 def _core(model: Any) -> Any:
@@ -142,10 +151,29 @@ def within_rows(pipeline: Pipeline, n_rows: int) -> Pipeline:
     return pipeline
 
 
+def within_data(pipeline: Pipeline, X: Any) -> Pipeline:
+    """As `within_rows`, and for a part of a table that lacks some categories."""
+    if not any(isinstance(step, PCA) for _, step in pipeline.steps):
+        return pipeline
+    return within_rows(pipeline, min(X.shape[0], encoded_width(pipeline[0], X) + 1))
+
+
+def encoded_width(first_step: Any, X: Any) -> int:
+    """The number of features in X, once its categories are encoded if the step does that."""
+    if _takes_tables(first_step):
+        return len(clone(first_step).fit(X).get_feature_names_out())
+    return X.shape[1]
+
+
+def _takes_tables(step: Any) -> bool:
+    return hasattr(step, "fit") and get_tags(step).input_tags.string
+
+
 def _prepared(pipeline: Pipeline, X: Any, y: np.ndarray, train: np.ndarray) -> Any:
     """All rows, after the pipeline's transformers as fitted to the training rows."""
     if len(pipeline) > 1:
-        X = within_rows(clone(pipeline[:-1]), len(train)).fit(X[train], y[train]).transform(X)
+        rows = _take(X, train)
+        X = within_data(clone(pipeline[:-1]), rows).fit(rows, y[train]).transform(X)
     return X.astype(np.float64, copy=False)
 
 

@@ -22,6 +22,9 @@ class AutoScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         column unit variance and, unless that would fill a sparse matrix of text, zero mean.
         "auto" takes "max" for images and text, where standardising would blow up rare pixels and
         words, and "standard" for other tables, except that it leaves 0/1 columns as they are.
+    mixed : bool, default=False
+        Whether the rows are known to be measurements beside encoded categories. They are then
+        never taken for images or text, and sparse rows stay sparse when centred.
 
     Attributes
     ----------
@@ -38,8 +41,9 @@ class AutoScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     ('standard', array([[1., 1.]]))
     """
 
-    def __init__(self, method: str = "auto") -> None:
+    def __init__(self, method: str = "auto", mixed: bool = False) -> None:
         self.method = method
+        self.mixed = mixed
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose the rule, and learn the offsets and scales."""
@@ -47,10 +51,11 @@ class AutoScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             raise ValueError(f"method must be one of {', '.join(METHODS)}, not {self.method!r}")
         X = validate_data(self, X, accept_sparse="csr")
         columns = _describe(X)
-        auto, text = self.method == "auto", _is_text(columns)
+        auto, text = self.method == "auto", not self.mixed and _is_text(columns)
         self.method_ = self.method
         if auto:
-            self.method_ = "max" if text or _is_image(columns, X.dtype) else "standard"
+            image = not self.mixed and _is_image(columns, X.dtype)
+            self.method_ = "max" if text or image else "standard"
 
         self.offset_, self.scale_ = np.zeros(X.shape[1]), np.ones(X.shape[1])
         if self.method_ == "max":
@@ -64,7 +69,10 @@ class AutoScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             self.scale_[chosen] = deviation[chosen]
             if not (text and sparse.issparse(X)):
                 self.offset_[chosen] = mean[chosen]
-        self.dense_ = bool(self.offset_.any() or columns.filled.mean() >= 0.5)
+            if self.mixed and sparse.issparse(X):
+                self.offset_[columns.indicator] = 0
+        centred = self.offset_.any() and not self.mixed
+        self.dense_ = bool(centred or columns.filled.mean() >= 0.5)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -74,6 +82,8 @@ class AutoScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         dtype = np.result_type(X.dtype, np.float32)
         if sparse.issparse(X) and not self.dense_:
             scaled = X.astype(dtype)
+            if self.offset_.any():
+                scaled -= type(X)(self.offset_[None].astype(dtype))[np.zeros(X.shape[0], int)]
             scaled.data /= self.scale_[scaled.indices]
             return scaled
         scaled = X.astype(dtype, copy=False).toarray() if sparse.issparse(X) else X.astype(dtype)

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from leansvm.files.table_settings import Settings
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -15,7 +17,7 @@ class Dataset:
 
     Attributes
     ----------
-    X : ndarray or CSR matrix of shape (n_rows, n_features)
+    X : ndarray, CSR matrix or Table of shape (n_rows, n_features)
     y : ndarray of shape (n_rows,) or None
         None where the source has no labels.
     test : Dataset or None
@@ -24,10 +26,16 @@ class Dataset:
         For LIBSVM text, the feature index that column 0 stands for.
     files : tuple of Path
         The files that were read, so that callers can avoid writing over them.
-    format : {"libsvm", "idx", "npz"} or None
+    format : {"text", "parquet", "libsvm", "idx", "npz"} or None
         The format of the first of `files`, or None for rows that were not read from a file.
     positions : ndarray or None
-        After `take`, where each row stood in the source, counted from 0.
+        Where each row stood in the source, counted from 0, once some have been left out.
+    notes : tuple of str
+        A line for each choice that the reader made about a table.
+    settings : Settings or None
+        How a table was read, for `write_rows`.
+    n_parts : int
+        How many of `files` hold the rows of a table.
 
     Examples
     --------
@@ -42,6 +50,9 @@ class Dataset:
     files: tuple[Path, ...] = ()
     format: str | None = None
     positions: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
+    settings: Settings | None = None
+    n_parts: int = 1
 
     def take(self, rows: np.ndarray) -> Dataset:
         """Keep the rows with these indices, and remember where they stood in the source."""

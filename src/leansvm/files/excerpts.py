@@ -2,15 +2,21 @@
 
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from leansvm.files.database import database
 from leansvm.files.dataset import Dataset
 from leansvm.files.idx import idx_excerpt, labels_path
 from leansvm.files.libsvm_text import libsvm_bytes, libsvm_excerpt
 from leansvm.files.npz import npz_bytes, npz_excerpt
+from leansvm.files.sources import open_file
 from leansvm.files.storage import open_unpacked, write_packed
+from leansvm.files.table import Table
+from leansvm.files.table_parquet import parquet_excerpt
+from leansvm.files.table_text import text_excerpt
 
 _EXCERPTS = {"idx": idx_excerpt, "libsvm": libsvm_excerpt, "npz": npz_excerpt}
 
@@ -24,9 +30,9 @@ def write_rows(data: Dataset, rows: np.ndarray, path: str | Path) -> None:
         As `read` returned it. Rows without a file of their own are written as LIBSVM text.
     rows : array of indices
     path : str or path
-        A name that ends in .npz gives arrays, whatever the source, and one that ends in .gz, .bz2
-        or .xz is compressed. IDX data takes a folder, or a file with "images" in its name, beside
-        which the labels go.
+        A name that ends in .npz gives arrays, whatever the source, and one that ends in .gz, .bz2,
+        .xz or .zst is compressed. IDX data takes a folder, or a file with "images" in its name,
+        beside which the labels go.
 
     Examples
     --------
@@ -41,8 +47,16 @@ def write_rows(data: Dataset, rows: np.ndarray, path: str | Path) -> None:
     assert chosen.y is not None and chosen.positions is not None
     targets = excerpt_paths(data, path)
     if _is_converted(data, path):
-        X = chosen.X.toarray() if sparse.issparse(chosen.X) else chosen.X
+        X = chosen.X.toarray() if sparse.issparse(chosen.X) else np.asarray(chosen.X)
         write_packed(path, (npz_bytes if ".npz" in path.suffixes else libsvm_bytes)(X, chosen.y))
+        return
+    if data.settings is not None:
+        with database() as opened:
+            files: list[Any] = [
+                open_file(opened, source, data.settings) for source in data.files[: data.n_parts]
+            ]
+            excerpt = text_excerpt if data.format == "text" else parquet_excerpt
+            write_packed(path, excerpt(files, chosen.positions))
         return
 
     contents = []
@@ -63,6 +77,11 @@ def write_rows(data: Dataset, rows: np.ndarray, path: str | Path) -> None:
 def excerpt_paths(data: Dataset, path: Path) -> list[Path]:
     """The files that `write_rows` would write, so that callers can check them before long work."""
     if _is_converted(data, path):
+        try:
+            if isinstance(data.X, Table):
+                np.asarray(data.X)
+        except ValueError as error:
+            raise ValueError(f"cannot write {path} as arrays: {error}") from None
         return [path]
     if not data.files[0].is_file():
         raise ValueError(

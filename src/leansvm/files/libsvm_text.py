@@ -18,6 +18,32 @@ MAX_INDEX = 10_000_000
 _TOO_WIDE = f"a feature index is above the limit of {MAX_INDEX:,}"
 _ROW = re.compile(rb"^[^\S\n]*([^\s#])", re.MULTILINE)
 _FEATURE = re.compile(rb"\d+:")
+_LABEL = re.compile(r"(?![\d/.-]{8,10}\Z)[\w.+-]+(,\d+)*|\d+:[^:,;]*")
+_PAIR = re.compile(r"(-?\d+|qid):[^:,;]*(,\d+)?")
+
+
+def is_libsvm(head: str, lone_labels: bool = True) -> bool:
+    """Whether text that starts like this is meant as LIBSVM text, even if it is malformed.
+
+    `lone_labels` is the answer for a single column of numbers.
+    """
+    rows = [fields for line in head.splitlines() if (fields := line.partition("#")[0].split())]
+    longer = [fields for fields in rows if len(fields) > 1 or not _is_number(fields[0])][:20]
+    if not longer:
+        return lone_labels or not rows
+
+    def has_pairs(fields: list[str]) -> bool:
+        pairs = [bool(_PAIR.fullmatch(field)) for field in fields[:20]]
+        return bool(_LABEL.fullmatch(fields[0])) and 2 * sum(pairs) > len(pairs) - (not pairs[0])
+
+    return has_pairs(longer[0]) or (
+        sum(map(has_pairs, longer)) > max(len(longer) / 2, 1) and not (_names_columns(longer))
+    )
+
+
+def _names_columns(rows: list[list[str]]) -> bool:
+    """Whether the first row is a header above columns, which may hold times such as 12:30."""
+    return all(len(fields) == len(rows[0]) for fields in rows) and not _is_number(rows[0][0])
 
 
 def read_libsvm(stream: BinaryIO, path: Path, first_index: int | None = None) -> Dataset:
@@ -96,10 +122,7 @@ def _diagnose(line: str, labelled: bool) -> str:
     content = line.partition("#")[0].strip(" \t")
     fields = re.split("[ \t]+", content)
     if ":" not in content and re.search(r"[,;]|(\s.*){2}", content):
-        return (
-            f"expected 'label index:value ...', found {content[:40]!r}; "
-            "CSV and other tables are not supported"
-        )
+        return f"expected 'label index:value ...' as on the other lines, found {content[:40]!r}"
     if labelled and not _is_number(label := fields.pop(0)):
         return f"expected a number as the label, found {label[:40]!r}"
     previous = -1

@@ -13,6 +13,8 @@ from scipy import sparse
 from sklearn.base import is_regressor
 from sklearn.utils.validation import check_is_fitted
 
+from leansvm.files.table_features import is_sound
+
 
 def _require(condition: Any, subject: str) -> None:
     if not condition:
@@ -104,12 +106,25 @@ def _one_a_column(*names: str) -> Callable[[Any], None]:
     return check
 
 
+def _check_table_encoder(model: Any) -> None:
+    rules = model.rules_
+    _require(len(rules) == model.n_features_in_, "n_features_in_")
+    _require(all(isinstance(name, str) and is_sound(rules[name]) for name in rules), "rules_")
+    _require(len(model.get_feature_names_out()), "rules_")
+    columns, target, _ = model.origin_
+    _require(not columns or {*rules, target} <= {*columns, None}, "origin_")
+    _require(set(model.date_orders_.values()) <= {"dmy", "mdy"}, "date_orders_")
+    _require(isinstance(model.sparse_, bool), "sparse_")
+
+
 def _check_pipeline(model: Any) -> None:
     width = None
     for name, step in model.steps:
         if step not in (None, "passthrough"):
             _require(width in (None, step.n_features_in_), f"the width of step {name!r}")
             width = getattr(step, "n_components_", step.n_features_in_)
+            if hasattr(step, "rules_"):
+                width = len(step.get_feature_names_out())
     _require(width is not None, "the list of steps")
 
 
@@ -123,6 +138,7 @@ CLASSES: dict[str, tuple[str, Callable[[Any], None]]] = {
     "L1SVC": ("leansvm", _check_l1svc),
     "StandardTargets": ("leansvm.estimators.targets", _check_standard_targets),
     "AutoScaler": ("leansvm.estimators.scaling", _one_a_column("offset_", "scale_")),
+    "TableEncoder": ("leansvm.files.table_encoder", _check_table_encoder),
     "Pipeline": ("sklearn.pipeline", _check_pipeline),
     "PCA": ("sklearn.decomposition", _check_pca),
     "StandardScaler": ("sklearn.preprocessing", _one_a_column("mean_", "scale_")),

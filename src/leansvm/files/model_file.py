@@ -45,8 +45,8 @@ def save(
     ----------
     model : estimator
         A fitted leansvm estimator, or a Pipeline that ends in one. Its other steps may be
-        leansvm's AutoScaler and scikit-learn's PCA, StandardScaler, MinMaxScaler and MaxAbsScaler.
-        Of an `SVCCV`, the best estimator is kept.
+        leansvm's TableEncoder and AutoScaler, and scikit-learn's PCA, StandardScaler, MinMaxScaler
+        and MaxAbsScaler. Of an `SVCCV`, the best estimator is kept.
     path : str or path
         An existing file is replaced only once the new one is complete.
     metadata : dict, optional

@@ -8,6 +8,8 @@ import numpy as np
 
 from leansvm.files.dataset import Dataset, check_arrays
 
+WORKBOOK = "is a spreadsheet's workbook; save the sheet as CSV UTF-8, and give that file"
+
 
 def read_npz(stream: BinaryIO, path: Path) -> Dataset:
     """Read an archive written by ``numpy.savez(path, X=X, y=y)``."""
@@ -31,7 +33,11 @@ def npz_excerpt(stream: BinaryIO, path: Path, rows: np.ndarray) -> bytes:
 def _read_arrays(stream: BinaryIO, path: Path) -> tuple[np.ndarray, np.ndarray | None]:
     with np.lib.npyio.NpzFile(stream, allow_pickle=False) as archive:
         if "X" not in archive:
+            if {"xl/workbook.xml", "xl/workbook.bin", "content.xml"} & set(archive.files):
+                raise ValueError(f"{path} {WORKBOOK}")
             found = ", ".join(archive.files[:6]) or "nothing"
+            if any("." in name for name in archive.files):
+                raise ValueError(f"{path} is a ZIP archive of {found}; unpack it and give one")
             raise ValueError(f"{path} needs arrays named X and y, but holds {found}")
         try:
             X = np.asarray(archive["X"])

@@ -1,28 +1,64 @@
 """Choosing the reader for a source of data."""
 
+import glob
+import re
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from leansvm.files.built_in import BUILT_IN
+from leansvm.files.database import Database, database
 from leansvm.files.dataset import Dataset
 from leansvm.files.idx import is_idx, read_idx, read_idx_folder
-from leansvm.files.libsvm_text import read_libsvm
-from leansvm.files.npz import read_npz
+from leansvm.files.libsvm_text import is_libsvm, read_libsvm
+from leansvm.files.npz import WORKBOOK, read_npz
 from leansvm.files.storage import open_unpacked
+from leansvm.files.table import Schema
+from leansvm.files.table_parquet import ParquetFile
+from leansvm.files.table_reader import File, TableReader, blaming
+from leansvm.files.table_settings import Settings
+from leansvm.files.table_text import TextFile, head_of, text_encoding
 
 
-def read(source: str | PathLike[str], first_index: int | None = None) -> Dataset:
-    """Read LIBSVM text, IDX or .npz data, plain or compressed, or a built-in set.
+def read(
+    source: str | PathLike[str],
+    first_index: int | None = None,
+    *,
+    like: Schema | None = None,
+    labels: str | None = "auto",
+    **settings: Any,
+) -> Dataset:
+    """Read a table, LIBSVM text, IDX or .npz data, plain or compressed, or a built-in set.
 
-    The content of a file decides its format, not its name.
+    The content of a file decides its format, not its name. All parameters after `first_index`
+    are for tables, which docs/tables.md describes. A column is given by its name, or by its
+    number from 1.
 
     Parameters
     ----------
     source : str or path
-        A file, a folder of IDX files, or one of "digits", "gaussian" and "mnist".
-        An existing path wins over a built-in set of the same name.
+        A file, a pattern such as "part-*.parquet" for tables with the same columns, a folder of
+        IDX files, or one of "digits", "gaussian" and "mnist". An existing path wins.
     first_index : {0, 1}, optional
         The index of the first feature in LIBSVM text: by default 1, unless the file uses 0.
+    like : Schema, optional
+        A fitted `TableEncoder`'s ``schema()``: read the columns that it uses, as the kinds that
+        it learnt. Every row is then kept, and labels are text as written, or "" for none.
+    labels : {"auto", "numbers", None}, default="auto"
+        "numbers" is for regression, where with `like` a missing label is NaN. With None, there
+        is no label unless `target` names one.
+    target : str or int, optional
+        The label column; by default the last. Rows without a label are skipped.
+    drop : list of columns, optional
+        Columns to leave out.
+    categories, numbers : list of columns, optional
+        Columns to take as such, whatever they look like. A word among `numbers` is a missing cell.
+    header : bool, optional
+        Whether the first row names the columns.
+    separator, decimal, encoding : str, optional
+        As ";", "," and "cp1252".
+    dates : {"dmy", "mdy"}, optional
+        The order in dates such as 01/02/2024.
 
     Returns
     -------
@@ -41,18 +77,65 @@ def read(source: str | PathLike[str], first_index: int | None = None) -> Dataset
     >>> digits.X.shape, digits.y[:3]
     ((1797, 64), array([0, 1, 2]))
     """
-    path = Path(source)
-    if not path.exists():
-        if isinstance(source, str) and source in BUILT_IN:
-            return BUILT_IN[source]()
-        names = ", ".join(BUILT_IN)
-        raise FileNotFoundError(f"{path}: no such file, folder or built-in set ({names})")
+    if labels not in ("auto", "numbers", None):
+        raise ValueError(f"labels must be 'auto', 'numbers' or None, not {labels!r}")
+    path, given = Path(source), Settings(**settings)
+    if not path.exists() and isinstance(source, str) and source in BUILT_IN:
+        return BUILT_IN[source]()
     if path.is_dir():
         return read_idx_folder(path)
+    paths = [path] if path.exists() else _matching(str(source))
+    with database() as opened:
+        files = {}
+        for each in paths:
+            found = open_file(opened, each, given, first_index, like)
+            if isinstance(found, Dataset):
+                if len(paths) > 1:
+                    raise ValueError(f"{source} matches {each}, but only tables can come in parts")
+                return found
+            files[each] = found
+        reader = TableReader(files, given)
+        return reader.for_model(like, labels) if like else reader.for_training(labels)
+
+
+def _matching(pattern: str) -> list[Path]:
+    """The files that a pattern matches, with part-2 before part-10."""
+
+    def order(name: str) -> list[Any]:
+        return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
+
+    names = sorted(glob.glob(pattern, recursive=True), key=order)
+    if not (paths := [Path(name) for name in names if Path(name).is_file()]):
+        known = ", ".join(BUILT_IN)
+        raise FileNotFoundError(f"{pattern}: no such file, folder or built-in set ({known})")
+    return paths
+
+
+def open_file(
+    opened: Database,
+    path: Path,
+    settings: Settings,
+    first_index: int | None = None,
+    like: Schema | None = None,
+) -> Dataset | File:
+    """A file of a table, ready to be read, or the content of a file in another format."""
     with open_unpacked(path) as stream:
-        start = stream.peek(4)
+        start = stream.peek(8)
         if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
             return read_npz(stream, path)
+        if start.startswith(b"\xd0\xcf\x11\xe0"):
+            raise ValueError(f"{path} {WORKBOOK}")
         if is_idx(start):
             return read_idx(stream, path)
-        return read_libsvm(stream, path, first_index)
+        local = opened.local(stream, path)
+    if start.startswith(b"PAR1") and not start[:8].decode("latin-1").isprintable():
+        with blaming(path):
+            return ParquetFile(opened, local)
+    encoding = text_encoding(start, settings.encoding)
+    said_to_be_table = settings.separator is not None or settings.header is not None
+    head = head_of(local, encoding)
+    if not head.strip() or (not said_to_be_table and is_libsvm(head, lone_labels=like is None)):
+        with local.open("rb") as text:
+            return read_libsvm(text, path, first_index)
+    with blaming(path):
+        return TextFile(opened, local, encoding, settings, like)

@@ -6,16 +6,50 @@ import lzma
 import os
 import secrets
 import shutil
+import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
+
+def _zstd() -> Any:
+    return import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+
+
+@contextmanager
+def _open_zstd(stream: BufferedReader) -> Iterator[Any]:
+    try:
+        with _zstd().open(stream) as unpacked:
+            yield unpacked
+    except _zstd().ZstdError as error:
+        raise OSError(error) from error
+
+
+def _open_only_member(stream: BufferedReader) -> Any:
+    """The one file in a ZIP archive. Other archives, such as NumPy's, stay as they are."""
+    archive = zipfile.ZipFile(stream)
+    members = [
+        member
+        for member in archive.infolist()
+        if not (member.is_dir() or member.filename.startswith("__MACOSX/"))
+    ]
+    if len(members) == 1 and not members[0].filename.endswith(".npy"):
+        try:
+            return archive.open(members[0])
+        except RuntimeError as error:  # It is encrypted, or packed by an unknown method.
+            raise OSError(error) from error
+    stream.seek(0)
+    return stream
+
+
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
+    b"\x28\xb5\x2f\xfd": _open_zstd,
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
@@ -24,15 +58,18 @@ _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     ".gz": partial(gzip.compress, compresslevel=6, mtime=0),
     ".bz2": bz2.compress,
     ".xz": lzma.compress,
+    ".zst": lambda content: _zstd().compress(content),
 }
 
 
 @contextmanager
 def open_unpacked(path: Path) -> Iterator[BufferedReader]:
-    """Open a file for reading, through gzip, bzip2 or xz where its first bytes ask for that."""
+    """Open a file for reading, and unpack it if its first bytes show that it is compressed."""
     with path.open("rb") as stream:
         start = stream.peek(8)
         openers = [opener for magic, opener in _DECOMPRESSORS.items() if start.startswith(magic)]
+        if start.startswith(b"PK\x03\x04") and stream.seekable():
+            openers = [_open_only_member]
         try:
             with openers[0](stream) if openers else stream as unpacked:
                 yield unpacked
@@ -77,7 +114,7 @@ def write_atomically(path: Path, content: bytes | memoryview) -> None:
 
 
 def write_packed(path: Path, content: bytes) -> None:
-    """Replace a file atomically, through gzip, bzip2 or xz where its name asks for that."""
+    """Replace a file atomically, through gzip, bzip2, xz or zstd where its name asks for that."""
     write_atomically(path, _COMPRESSORS.get(path.suffix, bytes)(content))
 
 

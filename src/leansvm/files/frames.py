@@ -1,0 +1,119 @@
+"""Tables from what Python users hold: data frames, dictionaries of columns and arrays."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from leansvm.files import table_names
+from leansvm.files.cells import CellError, number_text
+from leansvm.files.columns import Spelling, identifiers, interpret
+from leansvm.files.table import Column, Origin, Schema, Table, Text
+
+
+def as_table(X: Any) -> Table:
+    """Rows to train on, with each column as the kind that it shows."""
+    if isinstance(X, Table):
+        return X
+    stored, named = _stored(X)
+    table_names.check_width(len(stored))
+    # A data frame can say that a column holds categories, whatever they look like.
+    chosen = {
+        name for name, each in stored.items() if str(getattr(each, "dtype", "")) == "category"
+    }
+    columns, orders = {}, {}
+    for name, values in stored.items():
+        columns[name], order = _read(
+            name, _column(values), "categories" if name in chosen else None
+        )
+        if order:
+            orders[name] = order
+    _check_lengths(columns)
+    origin = Origin(tuple(columns), None, named)
+    return Table(columns, identifiers(columns, chosen), frozenset(), orders, origin)
+
+
+def columns_for(X: Any, schema: Schema) -> dict[str, Column]:
+    """The columns that a model uses. Categories that are stored as numbers stay so."""
+    stored, named = _stored(X)
+    names = list(stored)
+    try:
+        if named and (schema.origin.named or set(schema.kinds) & set(names)):
+            found = table_names.by_name(schema, names)
+        elif len(names) == len(schema.kinds):
+            found = dict(zip(schema.kinds, names, strict=True))
+        else:
+            found = table_names.by_position(schema, names, None)
+    except ValueError as error:
+        raise ValueError(f"X does not suit the model: {error}") from None
+    columns = {}
+    for name, kind in schema.kinds.items():
+        if kind is not None:
+            column = _column(stored[found[name]])
+            if kind != "categories":
+                column, _ = _read(name, column, kind, schema.date_orders.get(name))
+            columns[name] = column
+    _check_lengths(columns)
+    return columns
+
+
+def _read(
+    name: str, column: Column, kind: str | None, order: str | None = None
+) -> tuple[Column, str | None]:
+    try:
+        return interpret(name, column, Spelling(likely_dates=order), kind)
+    except CellError as error:
+        raise ValueError(f"row {error.row + 1} of X: {error.cause.partition('; ')[0]}") from None
+
+
+def _stored(X: Any) -> tuple[dict[str, Any], bool]:
+    """The columns by name, and whether the names are the user's."""
+    if isinstance(X, Table):
+        return X.columns, True
+    if isinstance(X, Mapping):
+        keys, columns = list(X), list(X.values())
+    elif hasattr(X, "columns"):
+        keys = list(getattr(X, "column_names", X.columns))
+        columns = [each for _, each in X.items()] if hasattr(X, "items") else [X[k] for k in keys]
+    else:
+        rows = X.toarray() if sparse.issparse(X) else X
+        rows = rows if isinstance(rows, np.ndarray) else np.array(rows, dtype=object)
+        if rows.ndim != 2:
+            raise ValueError(f"X must have rows and columns, but its shape is {rows.shape}")
+        keys, columns = list(range(rows.shape[1])), list(np.asarray(rows).T)
+    named = keys != list(range(len(keys)))
+    names = table_names.distinct(map(str, keys)) if named else table_names.numbered(len(keys))
+    return dict(zip(names, columns, strict=True)), named
+
+
+def _column(values: Any) -> Column:
+    if isinstance(values, Text):
+        return values
+    # NumPy would turn a list of words and NaN into words.
+    array = np.atleast_1d(np.asarray(values, None if hasattr(values, "__array__") else object))
+    if array.ndim != 1:
+        raise ValueError(f"a column must have one dimension, but its shape is {array.shape}")
+    if array.dtype.kind in "iuf":
+        return array.astype(float, copy=False)
+    if array.dtype.kind == "M":
+        return array.astype("datetime64[s]", copy=False)
+    items = array.tolist()
+    if {type(item) for item in items} <= {int, float, np.float64, type(None)}:
+        return np.array(items, dtype=float)
+    return Text.of(map(_text, items))
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, float):
+        return number_text(float(cell))
+    text = cell.decode() if isinstance(cell, bytes) else str(cell)
+    if cell is None or (text in ("<NA>", "NaT") and not isinstance(cell, str)):
+        return ""
+    return text[:19] if isinstance(cell, datetime) else text.strip()
+
+
+def _check_lengths(columns: dict[str, Column]) -> None:
+    if len(lengths := {len(column) for column in columns.values()}) > 1:
+        raise ValueError(f"the columns of X differ in length: {min(lengths)} to {max(lengths)}")

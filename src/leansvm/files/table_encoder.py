@@ -1,0 +1,157 @@
+"""The step that turns a table's columns into numbers."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from leansvm.files import table_features
+from leansvm.files.frames import as_table, columns_for
+from leansvm.files.table import Origin, Schema
+from leansvm.files.table_names import quoted
+
+MAX_CATEGORIES = 100_000
+# Rows with more indicators than this come out sparse, if few of their features are not 0.
+_DENSE_CATEGORIES = 150
+
+
+class TableEncoder(TransformerMixin, BaseEstimator):
+    """Encode categories and dates, fill missing cells, and leave out identifiers.
+
+    It takes a `Table`, a data frame, a dictionary of columns, or a 2-D array. After `fit`,
+    columns are matched by name, in any order or letter case, and an array's by position.
+    docs/tables.md has the rules.
+
+    Attributes
+    ----------
+    rules_ : dict
+        For each column, its "kind" ("numbers", "categories", "dates", or None if it is left
+        out) and what was learnt about it.
+    origin_ : tuple
+        The columns of the training file, its target, and whether it had a header.
+    date_orders_ : dict
+        "dmy" or "mdy" for each column whose training dates were written in that order.
+    sparse_ : bool
+        Whether rows come out as a CSR matrix, because the categories are many.
+    n_features_in_ : int
+
+    Examples
+    --------
+    >>> encoder = TableEncoder().fit({"size": [1, 2, 6], "colour": ["red", "blue", "red"]})
+    >>> encoder.get_feature_names_out().tolist()
+    ['size', 'colour=blue', 'colour=red']
+    >>> encoder.transform({"Colour": ["red", "green"], "Size": [None, 3]}).tolist()
+    [[2.0, 0.0, 1.0], [3.0, 0.0, 0.0]]
+    """
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn a rule for each column."""
+        table = as_table(X)
+        if 0 in table.shape:
+            raise ValueError(f"cannot learn from a table of shape {table.shape}")
+        rules = {
+            name: {"kind": None, "reason": "like identifiers"}
+            if name in table.identifiers
+            else table_features.learn(column, name in table.literal)
+            for name, column in table.columns.items()
+        }
+        n_used = sum(rule["kind"] is not None for rule in rules.values())
+        if not n_used:
+            reasons = " or ".join(sorted({str(rule["reason"]) for rule in rules.values()}))
+            raise ValueError(f"no column is left to learn from: {quoted(rules)} ({reasons})")
+        sizes = {name: len(rule.get("categories") or ()) for name, rule in rules.items()}
+        if (total := sum(sizes.values())) > MAX_CATEGORIES:
+            largest = max(sizes, key=sizes.__getitem__)
+            raise ValueError(
+                f"the table has {total:,} categories, and the limit is {MAX_CATEGORIES:,}; "
+                f"--drop {largest!r} would leave out {sizes[largest]:,}"
+            )
+        self.rules_: dict[str, table_features.Rule] = rules
+        self.origin_: tuple[Any, ...] = tuple(table.origin)
+        self.date_orders_ = dict(table.date_orders)
+        self.sparse_ = total > max(_DENSE_CATEGORIES, 4 * n_used)
+        self.n_features_in_ = len(rules)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The features of some rows, as float64."""
+        columns = columns_for(X, self.schema())
+        n_rows, width = len(next(iter(columns.values()))), 0
+        measured: dict[int, np.ndarray] = {}
+        indicated: dict[int, np.ndarray] = {}
+        for name, column in columns.items():
+            rule = self.rules_[name]
+            if rule["kind"] == "categories":
+                indicated[width] = table_features.category_places(column, rule)
+                width += len(rule["categories"])
+            else:
+                features = table_features.measurements(np.asarray(column), rule)
+                measured.update(enumerate(features, width))
+                width += len(features)
+        return (_sparse if self.sparse_ else _dense)(measured, indicated, (n_rows, width))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The name of each feature, such as "age", "sex=male" or "date (weekend)"."""
+        check_is_fitted(self)
+        names = (table_features.feature_names(*each) for each in self.rules_.items())
+        return np.array([name for some in names for name in some], dtype=object)
+
+    def schema(self) -> Schema:
+        """What `read` needs, as its argument `like`, to read a later file for this encoder."""
+        check_is_fitted(self)
+        kinds = {name: rule["kind"] for name, rule in self.rules_.items()}
+        return Schema(kinds, Origin(*self.origin_), self.date_orders_)
+
+    def notes(self) -> list[str]:
+        """A line for each thing that is done to the columns."""
+        check_is_fitted(self)
+        groups: dict[str, list[str]] = {}
+        for name, rule in self.rules_.items():
+            if rule["kind"] is None:
+                groups.setdefault(f"Left out, as {rule['reason']}", []).append(name)
+            elif rule["kind"] == "categories":
+                groups.setdefault("Encoded as categories", []).append(name)
+            elif rule["kind"] == "dates":
+                parts = dict.fromkeys(part.partition(",")[0] for part in rule["parts"])
+                groups.setdefault(f"Dates, encoded as {', '.join(parts)}", []).append(name)
+        lines = [f"{title}: {quoted(names)}." for title, names in groups.items()]
+        if gaps := {name: n for name, rule in self.rules_.items() if (n := rule.get("n_missing"))}:
+            total = sum(gaps.values())
+            lines.append(f"Filled {total:,} missing cell{'s' * (total > 1)} in {quoted(gaps)}.")
+        return lines
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+
+def _dense(
+    measured: dict[int, np.ndarray], indicated: dict[int, np.ndarray], shape: tuple[int, int]
+) -> np.ndarray:
+    matrix = np.zeros(shape, order="F")
+    for place, values in measured.items():
+        matrix[:, place] = values
+    for start, places in indicated.items():
+        rows = np.flatnonzero(places >= 0)
+        matrix[rows, start + places[rows]] = 1
+    return matrix
+
+
+def _sparse(
+    measured: dict[int, np.ndarray], indicated: dict[int, np.ndarray], shape: tuple[int, int]
+) -> sparse.csr_matrix:
+    starts = sorted([*measured, *indicated])
+    values = np.empty((shape[0], len(starts)))
+    columns = np.empty(values.shape, np.int32)
+    for entry, start in enumerate(starts):
+        places = indicated.get(start, 0)
+        values[:, entry] = measured.get(start, places >= 0)
+        columns[:, entry] = start + np.maximum(places, 0)
+    rows = np.arange(shape[0] + 1) * len(starts)
+    matrix = sparse.csr_matrix((values.ravel(), columns.ravel(), rows), shape)
+    matrix.eliminate_zeros()
+    return matrix

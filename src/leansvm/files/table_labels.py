@@ -1,0 +1,46 @@
+"""The label column of a table: which rows have a label, and what type the labels get."""
+
+import numpy as np
+
+from leansvm.files import cells
+from leansvm.files.table import Column, Text
+
+# One-vs-one training solves a problem for each pair: half a million at this limit.
+MAX_CLASSES = 1000
+
+
+def missing_labels(column: Column, literal: bool) -> np.ndarray:
+    """A mask of the rows without a label."""
+    if not isinstance(column, Text):
+        return np.isnan(column)
+    absent = {""}
+    if not literal:
+        filled = [text for text in column.values[:1000] if not cells.is_gap(text)]
+        numeric = len(filled) > 1 and all(map(cells.is_number, filled))
+        absent = set(filter(cells.is_gap, column.values)) if numeric else set()
+        absent |= cells.markers(column.values)
+    return np.array([text in absent for text in column.values], dtype=bool)[column.codes]
+
+
+def are_classes(numbers: np.ndarray) -> bool:
+    """Whether numbers are whole and recur, as classes do and measurements do not."""
+    limit = max(20, min(MAX_CLASSES, len(numbers) // 3))
+    start = numbers[: 10 * MAX_CLASSES]
+    return not (start % 1 > 0).any() and len(np.unique(start)) <= limit and not (numbers % 1).any()
+
+
+def as_written(column: Text, merge: bool) -> np.ndarray:
+    """Labels as integers if that changes none of them, or else as text.
+
+    With `merge`, 1 and 1.0 are one label, with the spelling that more rows have.
+    """
+    counts = column.counts()
+    used = np.flatnonzero(counts)
+    texts = column.values[used].tolist()
+    if merge:
+        usual = {cells.plain(texts[place]): texts[place] for place in np.argsort(counts[used])}
+        texts = [usual[cells.plain(text)] for text in texts]
+        if all(len(text) < 19 and text.removeprefix("-").isdecimal() for text in texts):
+            whole = [int(text) for text in texts]
+            texts = whole if list(map(str, whole)) == texts else texts
+    return np.array(texts)[(np.cumsum(counts > 0) - 1)[column.codes]]

@@ -1,0 +1,240 @@
+"""Reading the files of a table into features and labels."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from leansvm.files import table_labels, table_names
+from leansvm.files.cells import CellError
+from leansvm.files.columns import Spelling, identifiers, interpret
+from leansvm.files.dataset import Dataset
+from leansvm.files.table import Column, Origin, Schema, Table, Text, joined, kind_of
+from leansvm.files.table_names import choose, choose_all, quoted
+from leansvm.files.table_parquet import ParquetFile
+from leansvm.files.table_settings import Settings
+from leansvm.files.table_text import TextFile
+
+File = TextFile | ParquetFile
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Put a file's name before the faults that are found in it."""
+    try:
+        yield
+    except ValueError as error:
+        link = "," if str(error).startswith(("line ", "row ")) else ":"
+        raise ValueError(f"{path}{link} {error}") from error
+
+
+class TableReader:
+    """Reads files with the same columns as one table."""
+
+    def __init__(self, files: dict[Path, File], settings: Settings) -> None:
+        self._files, self._settings = files, settings
+        self._path, self._first = next(iter(files.items()))
+        self._names, self._notes = self._first.names, list(self._first.notes)
+        self._sizes: list[int] = []
+        #: Where each row stands in the files, once some have been skipped.
+        self._positions: np.ndarray | None = None
+        self._orders: dict[str, str] = {}
+        for path, file in files.items():
+            if type(file) is not type(self._first) or file.names != self._names:
+                raise ValueError(f"{path} does not have the format and columns of {self._path}")
+
+    def for_training(self, labels: str | None) -> Dataset:
+        """Read each column as what it shows, and skip the rows without a label."""
+        settings, names = self._settings, self._names
+        with blaming(self._path):
+            dropped = choose_all(settings.drop, names, "--drop")
+            literal = choose_all(settings.categories, names, "--categories")
+            lenient = choose_all(settings.numbers, names, "--numbers")
+            if both := literal & lenient:
+                raise ValueError(f"{quoted(both)} cannot be both --categories and --numbers")
+            target = self._target(labels, dropped)
+            features = [name for name in names if name != target and name not in dropped]
+            if not features:
+                raise ValueError(
+                    f"it has no column of features, only {quoted(names)}; if its cells are "
+                    "not split where they should be, give --separator"
+                )
+        kinds = dict.fromkeys(literal, "categories") | dict.fromkeys(lenient, "numbers")
+        as_text = literal | ({target} if target and self._may_be_classes(target, labels) else set())
+        columns, y = self._fetch([*features, *filter(None, [target])], as_text), None
+        if target is not None:
+            y = self._labels(target, columns.pop(target), labels, kinds.get(target))
+            if self._positions is not None:
+                columns = {name: column[self._positions] for name, column in columns.items()}
+        columns = {
+            name: self._interpret(name, column, kinds.get(name), name in lenient)
+            for name, column in columns.items()
+        }
+        origin = Origin(tuple(names), target, self._first.named)
+        found = identifiers(columns, kinds)
+        return self._dataset(Table(columns, found, frozenset(literal), self._orders, origin), y)
+
+    def for_model(self, like: Schema, labels: str | None) -> Dataset:
+        """Read every row, with the columns that a model uses, as the kinds that it learnt."""
+        with blaming(self._path):
+            sources, target = self._sources(like)
+        used = {name: kind for name, kind in like.kinds.items() if kind}
+        lenient = choose_all(self._settings.numbers, self._names, None)
+        as_text = {sources[name] for name, kind in used.items() if kind == "categories"}
+        wanted = [sources[name] for name in used]
+        if target is not None and labels is not None:
+            wanted.append(target)
+            as_text |= {target} if labels != "numbers" else set()
+        stored = self._fetch(wanted, as_text)
+        columns = {}
+        for name, kind in used.items():
+            source, order = sources[name], like.date_orders.get(name)
+            columns[name] = self._interpret(source, stored[source], kind, source in lenient, order)
+        y = None
+        if target in stored:
+            column = stored[target]
+            if labels == "numbers":
+                column = self._interpret(target, column, "numbers", target in lenient)
+            y = column.values.astype(str)[column.codes] if isinstance(column, Text) else column
+        return self._dataset(Table(columns, origin=like.origin), y)
+
+    def _target(self, labels: str | None, dropped: set[str]) -> str | None:
+        if self._settings.target is not None:
+            target = choose(self._settings.target, self._names, "--target")
+            if target in dropped:
+                raise ValueError(f"{target!r} cannot be both --target and in --drop")
+            return target
+        others = [name for name in self._names if name not in dropped]
+        if labels is None or not others:
+            return None
+        self._notes.append(f"The label is the last column, {others[-1]!r}; --target changes that.")
+        return others[-1]
+
+    def _may_be_classes(self, target: str, labels: str | None) -> bool:
+        """Whether the spelling of the labels will matter, which saves parsing the text twice."""
+        if labels == "numbers" or not isinstance(self._first, TextFile):
+            return False
+        place, rows = self._names.index(target), self._first.layout.rows
+        return 2 * len({row.cells[place] for row in rows}) <= len(rows)
+
+    def _sources(self, like: Schema) -> tuple[dict[str, str], str | None]:
+        """The file's name for each of the model's columns, and for the label."""
+        names, given, own = self._names, self._settings.target, like.origin.target
+        if self._first.named and like.origin.named:
+            sources = table_names.by_name(like, names)
+            # A number or a name that was right for the training file need not be so here.
+            if given is None or table_names.find(given, like.origin.columns) == own is not None:
+                return sources, sources.get(own or "")
+            target = choose(given, names, "--target")
+            if any(like.kinds.get(name) for name in sources if sources[name] == target):
+                raise ValueError(f"--target: {target!r} is a feature of the model")
+            return sources, target
+        if len(names) not in table_names.layouts(like):
+            dropped = choose_all(self._settings.drop, names, None)
+            names = [name for name in names if name not in dropped]
+        if given is None or table_names.find(given, like.origin.columns) == own is not None:
+            sources = table_names.by_position(like, names, None)
+            return sources, sources.get(own or "")
+        target = choose(given, names, "--target")
+        return table_names.by_position(like, names, target), target
+
+    def _fetch(self, wanted: Sequence[str], as_text: set[str]) -> dict[str, Column]:
+        """Columns of all files. One that DuckDB cannot cast throughout comes as text."""
+        places = {name: place for place, name in enumerate(self._names)}
+        parts = []
+        for path, file in self._files.items():
+            with blaming(path):
+                texts = {places[name] for name in as_text}
+                parts.append(file.fetch([places[name] for name in wanted], texts))
+        self._sizes = [len(part[0]) for part in parts]
+        if not sum(self._sizes):
+            raise ValueError(f"{self._path} is empty: it has no rows")
+        pieces = dict(zip(wanted, zip(*parts, strict=True), strict=True))
+        odd = [name for name in wanted if not _is_even(pieces[name])]
+        columns = self._fetch(odd, set(odd)) if odd else {}
+        return {name: columns[name] if name in columns else joined(pieces[name]) for name in wanted}
+
+    def _labels(
+        self, name: str, column: Column, labels: str | None, kind: str | None
+    ) -> np.ndarray:
+        """The labels of the rows that have one. The others are skipped from here on."""
+        first, place = self._first, self._names.index(name)
+        typed = isinstance(first, ParquetFile)
+        lenient, kind = kind == "numbers", "numbers" if labels == "numbers" else kind
+        if lenient:
+            column = self._interpret(name, column, "numbers", True)
+        missing = table_labels.missing_labels(column, kind == "categories")
+        if missing.all():
+            raise ValueError(f"{self._path}: no row has a label in column {name!r}; see --target")
+        if n_missing := int(missing.sum()):
+            self._notes.append(f"Skipped {n_missing:,} of {len(missing):,} rows without a label.")
+            self._positions = np.flatnonzero(~missing)
+            column = column[self._positions]
+        values = column
+        if kind == "numbers" or (not typed and kind is None):
+            values = self._interpret(name, column, kind, False, dated=False)
+        if kind_of(values) == "numbers":
+            assert isinstance(values, np.ndarray)
+            if labels == "numbers" or not table_labels.are_classes(values):
+                return values
+        if not isinstance(column, Text):
+            column = self._fetch([name], {name})[name][~missing]
+        assert isinstance(column, Text)
+        if isinstance(first, ParquetFile) and first.is_typed(place, "BOOLEAN"):
+            return (column.values == "true")[column.codes]
+        if typed and isinstance(values, np.ndarray) and values.dtype.kind == "f":
+            column = column.renamed(text.removesuffix(".0") for text in column.values)
+        return table_labels.as_written(column, merge=kind_of(values) == "numbers")
+
+    def _interpret(
+        self,
+        name: str,
+        column: Column,
+        kind: str | None,
+        lenient: bool,
+        order: str | None = None,
+        dated: bool = True,
+    ) -> Column:
+        settings, first = self._settings, self._first
+        spelling = Spelling(
+            settings.decimal, first.decimal, settings.dates, order, first.doubtful_point
+        )
+        try:
+            found, order = interpret(
+                name, column, spelling if dated else spelling._replace(dates="dmy"), kind, lenient
+            )
+        except CellError as error:
+            row = error.row if self._positions is None else int(self._positions[error.row])
+            for (path, file), size in zip(self._files.items(), self._sizes, strict=True):
+                if row < size:
+                    raise ValueError(f"{path}, {file.locate(row)}: {error.cause}") from None
+                row -= size
+            raise
+        if order and dated:
+            self._orders[name] = order
+        return found
+
+    def _dataset(self, X: Table, y: np.ndarray | None) -> Dataset:
+        settings, format = self._settings, "parquet"
+        if isinstance(self._first, TextFile):
+            settings, format = replace(settings, header=self._first.named), "text"
+        return Dataset(
+            X,
+            y,
+            files=tuple(self._files),
+            format=format,
+            positions=self._positions,
+            notes=tuple(self._notes),
+            settings=settings,
+            n_parts=len(self._files),
+        )
+
+
+def _is_even(pieces: Sequence[Column]) -> bool:
+    """Whether the pieces of a column are of one kind, and DuckDB could cast all their cells."""
+    return len({kind_of(piece) for piece in pieces}) == 1 and not any(
+        isinstance(piece, np.ndarray) and piece.dtype.kind == "f" and np.isinf(piece).any()
+        for piece in pieces
+    )
