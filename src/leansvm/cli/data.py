@@ -11,7 +11,7 @@ from sklearn.utils import get_tags
 from leansvm.cli.description import steps_of, task_of
 from leansvm.cli.labels import label_texts, respelt, rows_of_classes
 from leansvm.cli.options import DataOptions, Task
-from leansvm.cli.output import note
+from leansvm.cli.output import listing, note
 from leansvm.files import Dataset, Table, TableEncoder, read
 from leansvm.files.libsvm_text import align
 from leansvm.files.model_import import LibsvmEstimator
@@ -198,7 +198,11 @@ def _match(data: Dataset, name: str, options: DataOptions, needs: _Needs) -> Dat
     if isinstance(data.X, Table):
         if data.y is not None and needs.classes is not None:
             data = replace(data, y=respelt(data.y, needs.classes))
-        if needs.encoder is None:
+        if needs.encoder is not None:
+            if unknown := needs.encoder.unknown_categories(data.X):
+                examples = listing(f"{texts[0]!r} in {each!r}" for each, texts in unknown.items())
+                note(f"{name} has categories that the model did not learn, such as {examples}.")
+        else:
             try:
                 data = replace(data, X=np.asarray(data.X))
             except ValueError as error:

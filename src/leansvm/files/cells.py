@@ -2,6 +2,8 @@
 
 import math
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable
 
 #: What programs write for a missing cell, in lower case.
@@ -10,6 +12,7 @@ _MARKERS = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "?"
 GAPS = _MARKERS | {"-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "none", "n.a."}
 
 _SPELLING = str.maketrans("\N{MINUS SIGN}\xa0\u202f\u2009\u2019'", "-     ", "$€£¥₹")
+_WIDE_DIGITS = {code: code - 0xFEE0 for code in range(0xFF0B, 0xFF1A)}
 _NUMBERS = {
     mark: re.compile(
         rf"([+-]?) ?((?:\d*|[1-9]\d{{0,2}}(?:[{group} ]\d{{2,3}})*[{group} ]\d{{3}})"
@@ -47,9 +50,13 @@ def markers(values: Collection[str]) -> set[str]:
 
 def number(text: str, mark: str) -> float:
     """The number with this decimal mark, or NaN. It may have groups, a currency or a % sign."""
+    if not text.isascii():
+        text = text.translate(_WIDE_DIGITS)
     text = text.translate(_SPELLING).strip()
     if text[:1] == "(" and text[-1:] == ")":  # As accountants write a loss.
         text = "-" + text[1:-1]
+    elif text[-1:] == "-":
+        text = "-" + text[:-1]
     if not (match := _NUMBERS[mark].fullmatch(text)):
         return math.nan
     sign, digits, percent = match.groups()
@@ -66,14 +73,19 @@ def is_number(text: str) -> bool:
     return not (math.isnan(number(text, ".")) and math.isnan(number(text, ",")))
 
 
+def decimal_marks(texts: Iterable[str]) -> Counter[str]:
+    """How many of the texts need each mark. One such as 1,234 needs neither."""
+    needed: Counter[str] = Counter()
+    for text in texts:
+        if "," in text or "." in text:
+            fitting = [mark for mark in ".," if not math.isnan(number(text, mark))]
+            needed.update(fitting if len(fitting) == 1 else [])
+    return needed
+
+
 def decimal_mark(texts: Iterable[str]) -> str | None:
-    """The mark that more of the texts need, or None if they leave it open, as 1,234 does."""
-    lead = sum(
-        math.isnan(number(text, ",")) - math.isnan(number(text, "."))
-        for text in texts
-        if "," in text or "." in text
-    )
-    return None if lead == 0 else "." if lead > 0 else ","
+    """The mark that more of the texts need, if any does."""
+    return next((mark for mark, _ in decimal_marks(texts).most_common(1)), None)
 
 
 def plain(text: str) -> str:
@@ -84,6 +96,7 @@ def plain(text: str) -> str:
 
 def loose(text: str) -> str:
     """One text for those that differ only in letter case, spaces or a final full stop."""
+    text = unicodedata.normalize("NFKC", text)
     return plain("".join(text.casefold().split()).removesuffix("."))
 
 
@@ -92,7 +105,7 @@ def number_text(value: float) -> str:
     return "" if math.isnan(value) else repr(value).removesuffix(".0")
 
 
-def closest(texts: Iterable[str], known: Iterable[str], numeric: bool = False) -> list[int]:
+def closest(texts: Collection[str], known: Iterable[str], numeric: bool = False) -> list[int]:
     """Each text's place among the known ones, or that of the only one like it, or -1.
 
     With `numeric`, one side has been stored as numbers, so 7 is like 007.
@@ -103,6 +116,6 @@ def closest(texts: Iterable[str], known: Iterable[str], numeric: bool = False) -
 
     exact = {text: place for place, text in enumerate(known)}
     alike: dict[str, int] = {}
-    for text, place in exact.items():
+    for text, place in () if all(text in exact for text in texts) else exact.items():
         alike[key(text)] = -1 if key(text) in alike else place
     return [exact[text] if text in exact else alike.get(key(text), -1) for text in texts]

@@ -15,6 +15,7 @@ _IDENTIFIER = re.compile(
     r"^(id|index|idx|row|#|unnamed: \d+)$|^id\b|\b(id|key|no|nr|code)\.?$"
     r"|\b(account|case|customer|order|phone|record|row|sample|serial|ticket) number$"
 )
+_WITH_UNIT = re.compile(r"[+-]?[\d.,]*\d\s?([^\d\s.,%$€£¥₹+-][^\d\s]{0,9})")
 _MEASURE = re.compile(r"\b(age|year|month|week|day|hour|minute)s?\b")
 
 
@@ -40,9 +41,19 @@ def interpret(
         return _converted(name, column, kind), None
     if kind == "categories":
         return column, None
-    counts = column.counts()
+    counts = column.counts
     used = np.flatnonzero(counts)
     sample = [text for text in column.values[_spread(used)] if not cells.is_gap(text)]
+    if unit := _unit(sample):
+        if lenient:
+            column = column.renamed(text.removesuffix(unit).strip() for text in column.values)
+        elif kind is None and len(sample) > 10:
+            row, text = _first_row(column, column.values == sample[0])
+            raise CellError(
+                f"column {name!r} holds numbers with a unit, such as {text!r}; give --numbers "
+                f"{name!r} to take the unit off, or --categories {name!r}",
+                row,
+            )
     if kind == "numbers" or (kind is None and _mostly(sample, cells.is_number)):
         values = _numbers(name, column, spelling)
         remedy = f"correct it, or give --numbers {name!r} to count such cells as missing"
@@ -70,6 +81,12 @@ def _mostly(sample: list[str], holds: Callable[[str], bool]) -> bool:
     return 3 * sum(map(holds, sample)) >= len(sample)
 
 
+def _unit(sample: list[str]) -> str | None:
+    """The one unit that follows the number in each of the texts, as in 12 kg."""
+    units = {match[1] if (match := _WITH_UNIT.fullmatch(text)) else None for text in sample}
+    return units.pop() if len(units) == 1 else None
+
+
 def _converted(name: str, column: np.ndarray, kind: str | None) -> Column:
     if column.dtype.kind == "f" and (infinite := np.isinf(column)).any():
         raise CellError(f"column {name!r} holds an infinite number", int(infinite.argmax()))
@@ -94,7 +111,7 @@ def _accept(
     name: str, column: Text, values: np.ndarray, kind: str, asked: str | None, remedy: str
 ) -> bool:
     """Whether all cells could be read. A few that could not are an error, and many are codes."""
-    counts = column.counts()
+    counts = column.counts
     words = np.isnan(values) & (counts > 0)
     good = ~np.isnan(values) & (counts > 0)
     words[words] = [not cells.is_gap(text) for text in column.values[words]]
@@ -166,9 +183,12 @@ def identifiers(columns: dict[str, Column], kept: Collection[str] = ()) -> froze
 
 def _identifies(name: str, column: Column) -> bool:
     if isinstance(column, Text):
-        counts = column.counts()[column.values != ""]
-        n_distinct = np.count_nonzero(counts)
-        return bool(2 * n_distinct > counts.sum() and (n_distinct > 10 or name == ROW_NAMES))
+        n_distinct = np.count_nonzero(column.counts)
+        if n_distinct <= (1 if name == ROW_NAMES else 10):
+            return False
+        if 2 * n_distinct > len(column):
+            return True
+        return bool(2 * n_distinct > column.counts[column.values != ""].sum())
     if column.dtype.kind == "M" or (column[:_SAMPLE] % 1 > 0).any():
         return False
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).lower().strip()
@@ -179,6 +199,8 @@ def _identifies(name: str, column: Column) -> bool:
         return False
     steps = np.diff(start)
     counts_on = max(np.mean(steps == 1), np.mean(steps == -1)) >= 0.75
+    if counts_on and (np.diff(column) == 1).all():
+        return True
     if not (named or counts_on or len(np.unique(start)) == len(start)):
         return False
     values = np.unique(column[~np.isnan(column)])

@@ -51,7 +51,9 @@ def columns_for(X: Any, schema: Schema) -> dict[str, Column]:
     columns = {}
     for name, kind in schema.kinds.items():
         if kind is not None:
-            column = _column(stored[found[name]])
+            values = stored[found[name]]
+            flags = kind == "numbers" and str(getattr(values, "dtype", "")) == "bool"
+            column = _column(np.asarray(values, float) if flags else values)
             if kind != "categories":
                 column, _ = _read(name, column, kind, schema.date_orders.get(name))
             columns[name] = column
@@ -65,7 +67,10 @@ def _read(
     try:
         return interpret(name, column, Spelling(likely_dates=order), kind)
     except CellError as error:
-        raise ValueError(f"row {error.row + 1} of X: {error.cause.partition('; ')[0]}") from None
+        # The reader's remedies are options that a data frame does not have.
+        cause = error.cause.rpartition("; ")[0] or error.cause
+        remedy = "" if kind else "; convert the column to the type that you mean, such as category"
+        raise ValueError(f"row {error.row + 1} of X: {cause}{remedy}") from None
 
 
 def _stored(X: Any) -> tuple[dict[str, Any], bool]:

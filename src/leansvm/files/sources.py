@@ -1,6 +1,7 @@
 """Choosing the reader for a source of data."""
 
 import glob
+import io
 import re
 from os import PathLike
 from pathlib import Path
@@ -17,7 +18,9 @@ from leansvm.files.table import Schema
 from leansvm.files.table_parquet import ParquetFile
 from leansvm.files.table_reader import File, TableReader, blaming
 from leansvm.files.table_settings import Settings
-from leansvm.files.table_text import TextFile, head_of, text_encoding
+from leansvm.files.table_text import TextFile, text_encoding
+
+_START = 2**16
 
 
 def read(
@@ -127,15 +130,15 @@ def open_file(
             raise ValueError(f"{path} {WORKBOOK}")
         if is_idx(start):
             return read_idx(stream, path)
-        local = opened.local(stream, path)
-    if start.startswith(b"PAR1") and not start[:8].decode("latin-1").isprintable():
-        with blaming(path):
-            return ParquetFile(opened, local)
-    encoding = text_encoding(start, settings.encoding)
-    said_to_be_table = settings.separator is not None or settings.header is not None
-    head = head_of(local, encoding)
-    if not head.strip() or (not said_to_be_table and is_libsvm(head, lone_labels=like is None)):
-        with local.open("rb") as text:
-            return read_libsvm(text, path, first_index)
+        start = stream.read(_START)
+        parquet = start.startswith(b"PAR1") and not start[:8].decode("latin-1").isprintable()
+        encoding = text_encoding(start, settings.encoding)
+        head = start.decode(encoding, "replace").removeprefix("\ufeff")
+        table = parquet or settings.separator is not None or settings.header is not None
+        if not head.strip() or (not table and is_libsvm(head, lone_labels=like is None)):
+            return read_libsvm(io.BytesIO(start + stream.read()), path, first_index)
+        local = opened.local(path, start, stream)
     with blaming(path):
+        if parquet:
+            return ParquetFile(opened, local)
         return TextFile(opened, local, encoding, settings, like)

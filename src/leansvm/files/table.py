@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,9 +25,16 @@ class Text:
     @classmethod
     def of(cls, texts: Iterable[str]) -> Text:
         """The column with these cells."""
-        places: dict[str, int] = {}
-        codes = np.fromiter((places.setdefault(text, len(places)) for text in texts), np.int32)
-        return cls(codes, np.array(list(places), dtype=object))
+        cells = list(texts)
+        # Sorting their hashes is the quickest way to learn that no two names are alike.
+        start = cells[:1000]
+        if len(set(start)) == len(start):
+            hashes = np.sort(np.fromiter(map(hash, cells), np.int64, len(cells)))
+            if np.diff(hashes).all():
+                return cls(np.arange(len(cells), dtype=np.int32), np.fromiter(cells, object))
+        places = dict(zip(dict.fromkeys(cells), count()))
+        codes = np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
+        return cls(codes, np.fromiter(places, object))
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -33,6 +42,7 @@ class Text:
     def __getitem__(self, rows: Any) -> Text:
         return Text(self.codes[rows], self.values)
 
+    @cached_property
     def counts(self) -> np.ndarray:
         """How many rows hold each value."""
         return np.bincount(self.codes, minlength=len(self.values))

@@ -1,5 +1,7 @@
 """The step that turns a table's columns into numbers."""
 
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -12,10 +14,15 @@ from leansvm.files import table_features
 from leansvm.files.frames import as_table, columns_for
 from leansvm.files.table import Origin, Schema
 from leansvm.files.table_names import quoted
+from leansvm.kernels.threads import thread_count
 
 MAX_CATEGORIES = 100_000
 # Rows with more indicators than this come out sparse, if few of their features are not 0.
 _DENSE_CATEGORIES = 150
+_THREADED_ROWS = 100_000
+
+#: A column, its rule, and the place of its first feature.
+_Job = tuple[Any, table_features.Rule, int]
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -79,19 +86,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Any:
         """The features of some rows, as float64."""
         columns = columns_for(X, self.schema())
-        n_rows, width = len(next(iter(columns.values()))), 0
-        measured: dict[int, np.ndarray] = {}
-        indicated: dict[int, np.ndarray] = {}
-        for name, column in columns.items():
-            rule = self.rules_[name]
-            if rule["kind"] == "categories":
-                indicated[width] = table_features.category_places(column, rule)
-                width += len(rule["categories"])
-            else:
-                features = table_features.measurements(np.asarray(column), rule)
-                measured.update(enumerate(features, width))
-                width += len(features)
-        return (_sparse if self.sparse_ else _dense)(measured, indicated, (n_rows, width))
+        rules = [self.rules_[name] for name in columns]
+        widths = [len(table_features.feature_names("", rule)) for rule in rules]
+        jobs = list(zip(columns.values(), rules, accumulate(widths, initial=0), strict=False))
+        return (_sparse if self.sparse_ else _dense)(jobs, (len(jobs[0][0]), sum(widths)))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The name of each feature, such as "age", "sex=male" or "date (weekend)"."""
@@ -114,6 +112,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 groups.setdefault(f"Left out, as {rule['reason']}", []).append(name)
             elif rule["kind"] == "categories":
                 groups.setdefault("Encoded as categories", []).append(name)
+                if rule["n_respelt"]:
+                    groups.setdefault("Rare spellings joined to the usual one", []).append(name)
             elif rule["kind"] == "dates":
                 parts = dict.fromkeys(part.partition(",")[0] for part in rule["parts"])
                 groups.setdefault(f"Dates, encoded as {', '.join(parts)}", []).append(name)
@@ -123,35 +123,52 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             lines.append(f"Filled {total:,} missing cell{'s' * (total > 1)} in {quoted(gaps)}.")
         return lines
 
+    def unknown_categories(self, X: Any) -> dict[str, list[str]]:
+        """For each column that has some, the categories in X that have no feature."""
+        found = {
+            name: table_features.unknown_categories(column, self.rules_[name])
+            for name, column in columns_for(X, self.schema()).items()
+            if self.rules_[name]["kind"] == "categories"
+        }
+        return {name: texts for name, texts in found.items() if texts}
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
 
-def _dense(
-    measured: dict[int, np.ndarray], indicated: dict[int, np.ndarray], shape: tuple[int, int]
-) -> np.ndarray:
+def _dense(jobs: list[_Job], shape: tuple[int, int]) -> np.ndarray:
     matrix = np.zeros(shape, order="F")
-    for place, values in measured.items():
-        matrix[:, place] = values
-    for start, places in indicated.items():
-        rows = np.flatnonzero(places >= 0)
-        matrix[rows, start + places[rows]] = 1
+
+    def fill(job: _Job) -> None:
+        column, rule, start = job
+        if rule["kind"] == "categories":
+            places = table_features.category_places(column, rule)
+            rows = np.flatnonzero(places >= 0)
+            matrix[rows, start + places[rows]] = 1
+        else:
+            for place, values in enumerate(table_features.measurements(column, rule), start):
+                matrix[:, place] = values
+
+    # Most of the time goes to the first touch of new memory, which threads can share.
+    with ThreadPoolExecutor(thread_count(None)) as threads:
+        list((threads.map if shape[0] > _THREADED_ROWS else map)(fill, jobs))
     return matrix
 
 
-def _sparse(
-    measured: dict[int, np.ndarray], indicated: dict[int, np.ndarray], shape: tuple[int, int]
-) -> sparse.csr_matrix:
-    starts = sorted([*measured, *indicated])
-    values = np.empty((shape[0], len(starts)))
-    columns = np.empty(values.shape, np.int32)
-    for entry, start in enumerate(starts):
-        places = indicated.get(start, 0)
-        values[:, entry] = measured.get(start, places >= 0)
-        columns[:, entry] = start + np.maximum(places, 0)
-    rows = np.arange(shape[0] + 1) * len(starts)
-    matrix = sparse.csr_matrix((values.ravel(), columns.ravel(), rows), shape)
+def _sparse(jobs: list[_Job], shape: tuple[int, int]) -> sparse.csr_matrix:
+    values, places = [], []
+    for column, rule, start in jobs:
+        if rule["kind"] == "categories":
+            found = table_features.category_places(column, rule)
+            values.append(found >= 0)
+            places.append(start + np.maximum(found, 0))
+        else:
+            for place, feature in enumerate(table_features.measurements(column, rule), start):
+                values.append(feature)
+                places.append(np.full(shape[0], place, np.int32))
+    entries = np.stack(values, axis=1, dtype=float).ravel(), np.stack(places, axis=1).ravel()
+    matrix = sparse.csr_matrix((*entries, np.arange(shape[0] + 1) * len(values)), shape)
     matrix.eliminate_zeros()
     return matrix

@@ -14,23 +14,27 @@ from leansvm.files.table import Column, Text
 
 Rule = dict[str, Any]
 
-_DAY = 86400.0
-_WEEK, _YEAR = 7 * _DAY, 365.2425 * _DAY
-_MEDIAN_ROWS = 10_000
+_DAY = 86400
+_WEEK, _YEAR = 7 * _DAY, round(365.2425 * _DAY)
+_SAMPLE = 10_000
 _FEW_CATEGORIES = 20
+# A spelling is a slip if another of the same word is this many times as common.
+_SLIP = 5
 # Where a gap is this common, it may mean something, and so becomes a feature.
 _COMMON_GAPS = 0.05
 
 
-def _on_circle(wave: np.ufunc, period: float) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda seconds: wave(2 * np.pi / period * seconds)
+def _on_circle(wave: np.ufunc, period: int) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda seconds: wave(
+        np.float32(2 * np.pi / period) * (seconds % period).astype(np.float32)
+    )
 
 
 _CYCLES = {"time of day": _DAY, "day of week": _WEEK, "season": _YEAR}
 DATE_PARTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "days": lambda seconds: seconds / _DAY,
     # 1 January 1970 was a Thursday.
-    "weekend": lambda seconds: (seconds.astype(np.int64) // int(_DAY) + 3) % 7 >= 5,
+    "weekend": lambda seconds: (seconds // _DAY + 3) % 7 >= 5,
     **{
         f"{cycle}, {wave.__name__}": _on_circle(wave, period)
         for cycle, period in _CYCLES.items()
@@ -50,20 +54,21 @@ def learn(column: Column, literal: bool) -> Rule:
     known = column[~gaps] if n_missing else column
     rule = {"n_missing": n_missing, "flagged": n_missing >= _COMMON_GAPS * len(column)}
     if column.dtype.kind == "M":
-        return rule | _learn_dates(known.astype(np.int64))
-    return rule | {"kind": "numbers", "fill": _median(known)}
+        return rule | _learn_dates(known.view(np.int64))
+    return rule | {"kind": "numbers", "fill": float(np.median(_sample(known)))}
 
 
-def _median(values: np.ndarray) -> float:
-    if len(values) > _MEDIAN_ROWS:
-        values = values[np.random.default_rng(0).integers(len(values), size=_MEDIAN_ROWS)]
-    return float(np.median(values))
+def _sample(values: np.ndarray) -> np.ndarray:
+    if len(values) <= _SAMPLE:
+        return values
+    return values[np.random.default_rng(0).integers(len(values), size=_SAMPLE)]
 
 
 def _learn_categories(column: Text, literal: bool) -> Rule:
-    counts = column.counts()
+    counts = column.counts
     found = dict(zip(column.values[counts > 0], counts[counts > 0].tolist(), strict=True))
     n_missing = sum(found.pop(text, 0) for text in ([""] if literal else cells.markers(found)))
+    n_respelt = sum(found.pop(text) for text in ([] if literal else _slips(found)))
     # A category of one row teaches nothing about another row.
     least = 1 if len(found) <= _FEW_CATEGORIES else 2
     categories = sorted(text for text, count in found.items() if count >= least)
@@ -71,22 +76,32 @@ def _learn_categories(column: Text, literal: bool) -> Rule:
         return {"kind": None, "reason": "like identifiers" if found else "empty"}
     if found[categories[0]] == len(column):
         return {"kind": None, "reason": "the same in every row"}
-    return {"kind": "categories", "n_missing": n_missing, "categories": categories}
+    counted = {"n_missing": n_missing, "n_respelt": n_respelt}
+    return {"kind": "categories", "categories": categories} | counted
+
+
+def _slips(counts: dict[str, int]) -> list[str]:
+    """Rare spellings, such as Male among many male, which will be matched to the usual one."""
+    usual = {cells.loose(text): text for text in sorted(counts, key=counts.__getitem__)}
+    if len(usual) == len(counts):
+        return []
+    return [text for text in counts if _SLIP * counts[text] <= counts[usual[cells.loose(text)]]]
 
 
 def _learn_dates(seconds: np.ndarray) -> Rule:
     """Only a cycle that training has seen twice says something about later rows."""
-    first, last = float(seconds.min()), float(seconds.max())
-    parts = ["days"]
+    first, last = int(seconds.min()), int(seconds.max())
+    seconds, parts = _sample(seconds), ["days"]
     if 0 < DATE_PARTS["weekend"](seconds).mean() < 1:
         parts.append("weekend")
     seen = {
-        "time of day": np.ptp(seconds % int(_DAY)) > 3600,
-        "day of week": last - first >= 2 * _WEEK and np.ptp(seconds // int(_DAY) % 7) > 0,
+        "time of day": np.ptp(seconds % _DAY) > 3600,
+        "day of week": last - first >= 2 * _WEEK and np.ptp(seconds // _DAY % 7) > 0,
         "season": last - first >= 1.5 * _YEAR,
     }
     parts += [part for part in DATE_PARTS if seen.get(part.partition(",")[0])]
-    return {"kind": "dates", "fill": _median(seconds), "span": [first, last], "parts": parts}
+    fill = int(np.median(seconds))
+    return {"kind": "dates", "fill": fill, "span": [first, last], "parts": parts}
 
 
 def feature_names(name: str, rule: Rule) -> list[str]:
@@ -102,7 +117,7 @@ def feature_names(name: str, rule: Rule) -> list[str]:
 def measurements(column: np.ndarray, rule: Rule) -> list[np.ndarray]:
     """The features of a column of numbers or dates."""
     gaps = np.isnan(column)
-    values = column.astype(np.int64) if rule["kind"] == "dates" else column
+    values = column.view(np.int64) if rule["kind"] == "dates" else column
     if gaps.any():
         values = np.where(gaps, rule["fill"], values)
     features = [values]
@@ -122,6 +137,14 @@ def category_places(column: Column, rule: Rule) -> np.ndarray:
     places = np.full(len(text.values), -1, np.int32)
     places[used] = cells.closest(text.values[used], rule["categories"], text is not column)
     return places[text.codes]
+
+
+def unknown_categories(column: Column, rule: Rule) -> list[str]:
+    """The distinct texts of a column that are neither missing nor among the categories."""
+    text, _ = interpret("", column, Spelling(), "categories")
+    assert isinstance(text, Text)
+    texts = text.values[np.unique(text.codes[category_places(column, rule) < 0])].tolist()
+    return sorted(each for each in texts if not cells.markers([each]))
 
 
 def is_sound(rule: Rule) -> bool:

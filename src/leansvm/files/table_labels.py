@@ -26,7 +26,7 @@ def are_classes(numbers: np.ndarray) -> bool:
     """Whether numbers are whole and recur, as classes do and measurements do not."""
     limit = max(20, min(MAX_CLASSES, len(numbers) // 3))
     start = numbers[: 10 * MAX_CLASSES]
-    return not (start % 1 > 0).any() and len(np.unique(start)) <= limit and not (numbers % 1).any()
+    return len(np.unique(start)) <= limit and bool((numbers == np.floor(numbers)).all())
 
 
 def as_written(column: Text, merge: bool) -> np.ndarray:
@@ -34,7 +34,7 @@ def as_written(column: Text, merge: bool) -> np.ndarray:
 
     With `merge`, 1 and 1.0 are one label, with the spelling that more rows have.
     """
-    counts = column.counts()
+    counts = column.counts
     used = np.flatnonzero(counts)
     texts = column.values[used].tolist()
     if merge:
@@ -43,4 +43,6 @@ def as_written(column: Text, merge: bool) -> np.ndarray:
         if all(len(text) < 19 and text.removeprefix("-").isdecimal() for text in texts):
             whole = [int(text) for text in texts]
             texts = whole if list(map(str, whole)) == texts else texts
-    return np.array(texts)[(np.cumsum(counts > 0) - 1)[column.codes]]
+    # So many labels are a mistake, and may be long texts that a fixed width would multiply.
+    labels = np.array(texts, object if len(texts) > MAX_CLASSES else None)
+    return labels[np.cumsum(counts > 0) - 1][column.codes]

@@ -94,13 +94,9 @@ def _split(head: str) -> tuple[str, list[Record]]:
             return space, spaced[space]
     if rows and _is_word(rows[0].cells[0]) and len(rows[0].cells) == 1:
         whole = head_records(head, ";")
-        if len(whole) > 1 and all(cells.is_number(row.text) for row in _stripped(whole[1:])):
+        if len(whole) > 1 and all(cells.is_number(row.text) for row in whole[1:]):
             return ";", whole  # One column, with decimal commas.
     return best, rows
-
-
-def _stripped(rows: list[Record]) -> list[Record]:
-    return [row._replace(text=row.text.strip()) for row in rows]
 
 
 def _is_value(text: str) -> bool:
@@ -115,7 +111,6 @@ def _start(
     rows: list[Record], width: int, header: bool | None, like: Schema | None
 ) -> tuple[int, bool]:
     """The place of the table's first row, and whether that is a header."""
-    first_data = None
     for place, row in enumerate(rows[:_TITLE_ROWS]):
         filled = sum(map(bool, row.cells))
         below = [each.cells for each in rows[place + 1 :] if len(each.cells) == width]
@@ -131,12 +126,11 @@ def _start(
             continue
         if len(row.cells) == width - 1 and below and not _fits_short(row, below):
             continue
-        first_data = place
         names = row.cells[-width:]
         if len(names) < width and any(each[-1] for each in below):
             names = ["", *names]
         return place, _is_header(names, below, like, row.line) if header is None else header
-    return first_data or 0, bool(header)
+    return 0, bool(header)
 
 
 def _fits_short(row: Record, below: list[list[str]]) -> bool:
@@ -160,8 +154,8 @@ def _header_follows(rows: list[Record], width: int) -> bool:
 def _is_header(first: list[str], below: list[list[str]], like: Schema | None, line: int) -> bool:
     """Whether the first row names the columns, as it does unless it is like the rows below."""
     if like and like.origin.named:
-        known = {name.casefold() for name in like.origin.columns}
-        shared = sum(" ".join(cell.casefold().split()) in known for cell in set(first))
+        known = set(map(table_names.name_key, like.origin.columns))
+        shared = sum(table_names.name_key(cell) in known for cell in set(first))
         if 2 * shared > min(len(known), len(first)) or (shared and not any(map(_is_value, first))):
             return True
     if not below:
@@ -189,7 +183,7 @@ def _is_header(first: list[str], below: list[list[str]], like: Schema | None, li
     rising = len(numbers) > 1 and all(a < b for a, b in pairwise(numbers))
     counted = first[:-1] == [str(place) for place in range(len(first) - 1)] and len(first) > 2
     if rising and not recurring:
-        unlike = words or (2 * outside > len(numbers) and len(below) >= 10 and novel)
+        unlike = words or (2 * outside > len(numbers) and len(below) >= 4 and novel)
         if unlike or (counted and (novel or (outside and len(below) >= 10))):
             return True
     if words and not recurring:

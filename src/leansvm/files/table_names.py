@@ -1,5 +1,6 @@
 """Naming a table's columns, and finding those that a user or a model asks for."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -40,17 +41,22 @@ def distinct(header: Iterable[str]) -> list[str]:
     return list(names)
 
 
+def name_key(name: str) -> str:
+    """One text for names that differ only in letter case, spaces or underscores."""
+    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", "").split())
+
+
 def matches(wanted: Iterable[str], names: Sequence[str]) -> dict[str, str]:
-    """For each wanted name that occurs, the name that is equal, or differs only in case."""
+    """For each wanted name that occurs, the name that is equal, or else the only one like it."""
     wanted, exact = list(wanted), set(names)
     taken = exact.intersection(wanted)
     alike: dict[str, list[str]] = {}
     for name in names:
         if name not in taken:
-            alike.setdefault(name.casefold(), []).append(name)
+            alike.setdefault(name_key(name), []).append(name)
     found = {}
     for name in wanted:
-        others = [name] if name in exact else alike.get(name.casefold(), [])
+        others = [name] if name in exact else alike.get(name_key(name), [])
         if len(others) > 1:
             raise ValueError(f"{quoted(others)} could each be the column {name!r}")
         if others:

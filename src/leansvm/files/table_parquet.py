@@ -28,7 +28,7 @@ class ParquetFile:
     def __init__(self, database: Database, path: Path) -> None:
         self.database, self.path, self.notes = database, path, list[str]()
         try:
-            described = database.connection.execute(f"DESCRIBE FROM {_scan([path])}").fetchall()
+            described = database.run(f"DESCRIBE FROM {_scan([path])}")
         except database.Error as error:
             raise ValueError(f"it is truncated or damaged: {first_line(error)}") from error
         table_names.check_width(len(described))
@@ -38,33 +38,31 @@ class ParquetFile:
             if not _INDEX.fullmatch(name)
         ]
         self.names = table_names.distinct(name for _, name, _ in self._columns)
-
-    def is_typed(self, place: int, *prefixes: str) -> bool:
-        """Whether the name of a column's type starts with one of these."""
-        return self._columns[place][2].startswith(prefixes)
+        kinds = zip(self.names, self._columns, strict=True)
+        self.booleans = {name for name, (_, _, kind) in kinds if kind == "BOOLEAN"}
 
     def fetch(self, places: Sequence[int], as_text: set[int]) -> list[Column]:
         """Some columns, as their types ask."""
-        kinds, chosen = {}, []
-        for place in places:
+        kinds, chosen = [], []
+        for at, place in enumerate(places):
             position, name, stored = self._columns[place]
             column, kind = f"#{position}", "categories"
             if _NESTED.fullmatch(stored):
                 raise ValueError(f"column {name!r} holds lists, records or bytes; --drop it")
-            if place in as_text or not (_NUMBER.fullmatch(stored) or stored[:4] in "DATE TIME"):
-                value = f"coalesce(trim({column}::VARCHAR), '')"
+            if place in as_text or not (
+                _NUMBER.fullmatch(stored) or stored.startswith(("DATE", "TIME"))
+            ):
+                value = f"coalesce({column}::VARCHAR, '')"
             elif _NUMBER.fullmatch(stored):
-                value, kind = f"{column}::DOUBLE", "numbers"
+                value, kind = f"coalesce({column}::DOUBLE, 'nan')", "numbers"
             else:
                 value, kind = f"floor(epoch({column}))", "dates"
-            kinds[f"c{place}"] = kind
-            chosen.append(f"{value} AS c{place}")
+            kinds.append(kind)
+            chosen.append(f"{value} AS c{at}")
         try:
-            self.database.connection.execute(
-                f"CREATE OR REPLACE VIEW stored AS SELECT {', '.join(chosen)} "
-                f"FROM {_scan([self.path])}"
+            return self.database.fetch(
+                f"SELECT {', '.join(chosen)} FROM {_scan([self.path])}", kinds
             )
-            return self.database.fetch("stored", kinds)
         except self.database.Error as error:
             raise ValueError(f"it is truncated or damaged: {first_line(error)}") from error
 
@@ -78,7 +76,7 @@ def parquet_excerpt(files: Sequence[ParquetFile], rows: np.ndarray) -> bytes:
     database = files[0].database
     target, scan = database.scratch(), _scan([file.path for file in files])
     database.connection.register("wanted", {"place": np.arange(len(rows)), "row": rows})
-    database.connection.execute(
+    database.run(
         f"COPY (SELECT numbered.* EXCLUDE (__leansvm_row) FROM "
         f"(SELECT *, row_number() OVER () - 1 AS __leansvm_row FROM {scan}) AS numbered "
         "JOIN wanted ON __leansvm_row = wanted.row ORDER BY wanted.place) "

@@ -160,8 +160,7 @@ class TableReader:
         self, name: str, column: Column, labels: str | None, kind: str | None
     ) -> np.ndarray:
         """The labels of the rows that have one. The others are skipped from here on."""
-        first, place = self._first, self._names.index(name)
-        typed = isinstance(first, ParquetFile)
+        typed = isinstance(self._first, ParquetFile)
         lenient, kind = kind == "numbers", "numbers" if labels == "numbers" else kind
         if lenient:
             column = self._interpret(name, column, "numbers", True)
@@ -175,17 +174,16 @@ class TableReader:
         values = column
         if kind == "numbers" or (not typed and kind is None):
             values = self._interpret(name, column, kind, False, dated=False)
-        if kind_of(values) == "numbers":
-            assert isinstance(values, np.ndarray)
+        if isinstance(values, np.ndarray) and values.dtype.kind == "f":
             if labels == "numbers" or not table_labels.are_classes(values):
                 return values
+            if typed and np.abs(values).max() < 2**53:
+                return values.astype(np.int64)
         if not isinstance(column, Text):
             column = self._fetch([name], {name})[name][~missing]
         assert isinstance(column, Text)
-        if isinstance(first, ParquetFile) and first.is_typed(place, "BOOLEAN"):
+        if isinstance(self._first, ParquetFile) and name in self._first.booleans:
             return (column.values == "true")[column.codes]
-        if typed and isinstance(values, np.ndarray) and values.dtype.kind == "f":
-            column = column.renamed(text.removesuffix(".0") for text in column.values)
         return table_labels.as_written(column, merge=kind_of(values) == "numbers")
 
     def _interpret(

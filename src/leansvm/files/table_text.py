@@ -5,7 +5,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +14,17 @@ from leansvm.files import cells
 from leansvm.files.database import Database, first_line, literal
 from leansvm.files.table import Column, Schema
 from leansvm.files.table_layout import find_layout
-from leansvm.files.table_records import SPACES, Record, records
+from leansvm.files.table_records import SPACES, Record, head_records, records
 from leansvm.files.table_settings import Settings
 
 _HEAD_LINES = 300
 _HEAD_SIZE = 2**18
 _MARK = "\ufeff"
 _ISO_DATE = re.compile(r"[12]\d{3}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d.*)?)?")
-_GAPS = ", ".join(map(literal, sorted(cells.GAPS)))
+_TOTALS = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
+# DuckDB and `records` must agree on which rows are blank, so this is what str.strip leaves.
+_NOT_SPACE = r"[^\pZ\t-\r\x1c-\x1f\x85]"
+_GAP = literal(f"(?i) *({'|'.join(map(re.escape, sorted(cells.GAPS)))}) *")
 
 
 def text_encoding(start: bytes, given: str | None) -> str:
@@ -32,7 +35,7 @@ def text_encoding(start: bytes, given: str | None) -> str:
     return marks.get(start[:2]) or (given or "utf-8").removesuffix("-sig")
 
 
-def head_of(path: Path, encoding: str) -> str:
+def _head(path: Path, encoding: str) -> str:
     """The first lines of a text file. Bytes that are not text are left for the parser to report."""
     lines, size = [], 0
     with path.open(encoding=encoding, errors="replace", newline="") as text:
@@ -51,11 +54,11 @@ class TextFile:
         self, database: Database, path: Path, encoding: str, settings: Settings, like: Schema | None
     ) -> None:
         self._database, self._path, self._encoding = database, path, encoding
-        head = head_of(path, encoding)
+        head = _head(path, encoding)
         if "\0" in head:
             raise ValueError(
-                "it is not a table, LIBSVM text, IDX, .npz or Parquet. If it is text in UTF-16, "
-                "give --encoding utf-16-le"
+                "it has zero bytes, so it is not text in UTF-8, and it is not IDX, .npz or "
+                "Parquet; for text in UTF-16, give --encoding utf-16-le"
             )
         self.layout = layout = find_layout(head, settings.separator, settings.header, like)
         self.names, self.named = layout.names, layout.header is not None
@@ -65,8 +68,13 @@ class TextFile:
             for title in layout.titles[:1]
         ]
         sample = (cell for row in layout.rows[:50] for cell in row.cells[:200])
-        self.decimal = settings.decimal or cells.decimal_mark(sample)
-        self.doubtful_point = layout.separator == ";"
+        self._given_decimal, marks = settings.decimal, cells.decimal_marks(sample)
+        self.decimal = next(iter(marks)) if len(marks) == 1 else None
+        self.doubtful_point = layout.separator == ";" or (
+            len(marks) > 1 and layout.separator != ","
+        )
+        self._has_totals = self._ends_in_totals()
+        self.notes += ["Skipped the last row, which holds totals."] * self._has_totals
         self._parsed: tuple[Path, str, int] | None = None
         self._separator = " " if layout.separator == SPACES else layout.separator
         # DuckDB knows no runs of spaces, and takes a quotation mark after two spaces for text.
@@ -76,11 +84,19 @@ class TextFile:
             if header is None or (header.line == 1 and len(header.text.splitlines()) == 1):
                 self._parsed = path, self._separator, int(self.named)
 
+    def _ends_in_totals(self) -> bool:
+        """Whether the last row starts with the word Total, as none of the first rows does."""
+        with self._path.open("rb") as stream:
+            stream.seek(max(0, self._path.stat().st_size - _HEAD_SIZE) // 4 * 4)
+            lines = stream.read().decode(self._encoding, "replace").splitlines()
+        last = head_records("\n".join(lines[-20:]), self.layout.separator)[-1:]
+        others = [row.cells[0] for row in self.layout.rows[:-1]]
+        totals = [bool(_TOTALS.fullmatch(cell)) for cell in (*others, *(r.cells[0] for r in last))]
+        return len(others) > 1 and totals[-1] and not any(totals[:-1])
+
     def fetch(self, places: Sequence[int], as_text: set[int]) -> list[Column]:
         """Some columns. Where a cell is unlike those of the first rows, a number is infinite."""
-        kinds = {
-            place: "categories" if place in as_text else self._guess(place) for place in places
-        }
+        kinds = {at: ("categories", "") if at in as_text else self._guess(at) for at in places}
         if self._parsed is not None:
             try:
                 return self._load(kinds, *self._parsed)
@@ -92,50 +108,36 @@ class TextFile:
         except self._database.Error as error:
             raise ValueError(first_line(error)) from error
 
-    def _guess(self, place: int) -> str:
-        """The kind that DuckDB can cast the column to, to judge by its first cells."""
-        texts = [row.cells[place] for row in self.layout.rows]
-        texts = list(islice((text for text in texts if not cells.is_gap(text)), 20))
-        if texts and all(map(_ISO_DATE.fullmatch, texts)):
-            return "dates"
-        number = rf"[+-]?\d*{re.escape(self._mark())}?\d*(?<=\d)([eE][+-]?\d+)?"
-        return "numbers" if all(re.fullmatch(number, text) for text in texts) else "categories"
+    def _guess(self, place: int) -> tuple[str, str]:
+        """The kind that DuckDB can cast a column to, by its first cells, and its decimal mark.
 
-    def _mark(self) -> str:
-        """The decimal mark, or "" while it is open and so only whole numbers are safe."""
-        return self.decimal or ("" if self.doubtful_point else ".")
+        The mark is "" while it is open, so that only whole numbers are safe.
+        """
+        texts = (row.cells[place] for row in self.layout.rows)
+        first = list(islice((text for text in texts if not cells.is_gap(text)), 20))
+        if first and all(map(_ISO_DATE.fullmatch, first)):
+            return "dates", ""
+        mark = self._given_decimal or cells.decimal_mark(first[:5]) or self.decimal
+        mark = mark or ("" if self.doubtful_point else ".")
+        plain = re.compile(rf"[+-]?\d*[{mark}\d]?\d*(?<=\d)([eE][+-]?\d+)?", re.ASCII)
+        return "numbers" if all(map(plain.fullmatch, first)) else "categories", mark
 
-    def _expression(self, column: str, kind: str) -> str:
-        if kind == "categories":
-            return f"coalesce(trim({column}, ' \t\xa0'), '')"
-        if kind == "dates":
-            # The first 19 characters leave out the time zone.
-            value = f"epoch(try_cast(left(trim({column}), 19) AS TIMESTAMP))"
-            value = f"CASE WHEN trim({column}) LIKE '____-__-__%' THEN {value} END"
-        else:
-            text = column if self._mark() == "." else f"replace({column}, '.', 'x')"
-            text = f"replace({text}, ',', '.')" if self._mark() == "," else text
-            value = f"try_cast({text} AS DOUBLE)"
-        return f"coalesce({value}, unread({column}))"
-
-    def _load(self, kinds: dict[int, str], path: Path, separator: str, skip: int) -> list[Column]:
-        columns = [f"c{place}" for place in range(len(self.names))]
+    def _load(
+        self, kinds: dict[int, tuple[str, str]], path: Path, separator: str, skip: int
+    ) -> list[Column]:
+        columns = [f"s{place}" for place in range(len(self.names))]
         types = ", ".join(f"{column}: 'VARCHAR'" for column in columns)
-        chosen = ", ".join(f"{self._expression(f'c{at}', kinds[at])} AS c{at}" for at in kinds)
-        run = self._database.connection.execute
-        run(
-            "CREATE OR REPLACE MACRO unread(cell) AS "
-            f"CASE WHEN lower(trim(cell)) NOT IN ({_GAPS}) THEN 'inf'::DOUBLE END"
+        values = [_cast(columns[place], *kind) for place, kind in kinds.items()]
+        chosen = ", ".join(f"{value} AS c{at}" for at, value in enumerate(values))
+        query = (
+            f"SELECT {chosen} FROM read_csv({literal(path)}, auto_detect = false, header = false, "
+            f"skip = {skip}, delim = {literal(separator)}, quote = '\"', escape = '\"', "
+            "compression = 'none', strict_mode = true, hive_partitioning = false, "
+            f"columns = {{{types}}}) WHERE CASE WHEN s0 BETWEEN '!' AND '~' THEN true "
+            f"ELSE regexp_matches(concat({', '.join(columns)}), {literal(_NOT_SPACE)}) END"
         )
-        filled = ", ".join(f"nullif(trim({column}), '')" for column in columns)
-        run(
-            f"CREATE OR REPLACE TABLE loaded AS SELECT {chosen} FROM read_csv({literal(path)}, "
-            f"auto_detect = false, header = false, skip = {skip}, delim = {literal(separator)}, "
-            "quote = '\"', escape = '\"', compression = 'none', strict_mode = true, "
-            f"hive_partitioning = false, columns = {{{types}}}) "
-            f"WHERE coalesce({filled}) IS NOT NULL"
-        )
-        return self._database.fetch("loaded", {f"c{place}": kinds[place] for place in kinds})
+        rows = slice(-1 if self._has_totals else None)
+        return self._database.fetch(query, [kind for kind, _ in kinds.values()], rows)
 
     def _rewritten(self) -> Path:
         """The rows as plain CSV in UTF-8."""
@@ -155,8 +157,8 @@ class TextFile:
     def records(self) -> Iterator[Record]:
         """The rows of data."""
         above = [*self.layout.titles, *filter(None, [self.layout.header])]
-        found = records(self._lines(), self.layout.separator)
-        return islice(found, len(above), None)
+        found = islice(records(self._lines(), self.layout.separator), len(above), None)
+        return (row for row, _ in pairwise(found)) if self._has_totals else found
 
     def _lines(self) -> Iterator[str]:
         with self._path.open(encoding=self._encoding, newline="") as text:
@@ -174,6 +176,23 @@ class TextFile:
     def locate(self, row: int) -> str:
         """Where a row stands, for a message."""
         return f"line {next(islice(self.records(), row, None)).line}"
+
+
+def _cast(column: str, kind: str, mark: str) -> str:
+    """SQL for a column's values."""
+    if kind == "categories":
+        return f"coalesce({column}, '')"
+    if kind == "dates":
+        # The first 19 characters leave out the time zone.
+        text = f"CASE WHEN strlen({column}) > 19 THEN left(trim({column}), 19) ELSE {column} END"
+        value = f"epoch(try_cast({text} AS TIMESTAMP))"
+        value = f"CASE WHEN instr({column}, '-') > 4 THEN {value} END"
+    else:
+        text = column if mark == "." else f"replace({column}, '.', 'x')"
+        text = f"replace({text}, ',', '.')" if mark == "," else text
+        value = f"try_cast({text} AS DOUBLE)"
+    gap = f"{column} IS NULL OR regexp_full_match({column}, {_GAP})"
+    return f"coalesce({value}, CASE WHEN {gap} THEN 'nan'::DOUBLE ELSE 'inf'::DOUBLE END)"
 
 
 def text_excerpt(files: Sequence[TextFile], rows: np.ndarray) -> bytes:
