@@ -9,6 +9,7 @@ from leansvm.files.model_file import read_model_file
 
 FOLDER = Path(__file__).with_name("format_1")
 NAMES = ["l1", "nusvr_sparse", "one_class", "ovr_probability", "pca_nusvc", "svc", "svr_targets"]
+NAMES += ["table"]
 
 
 @pytest.mark.parametrize("name", NAMES)

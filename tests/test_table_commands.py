@@ -82,6 +82,7 @@ def test_a_label_like_two_classes_is_matched_to_neither(run):
         ("predict m new", "7,1\n", "wrong width"),
         ("train t.csv --target 3 --test new", "code,day,size\n7,,1\n", "new has no labels"),
         ("train t.csv", "", "'size' of t.csv is a quantity.*--task regress"),
+        ("train t.csv --target day", "", "28 values in 46 rows"),
         ("train t.csv --target id", "", "--task regress"),
         ("train t.csv --target kind --task regress", "", "line 4: column 'kind'"),
         ("train t.csv --target 3 -o new --format libsvm", "", "libsvm.*'code' holds categories"),

@@ -129,6 +129,7 @@ def test_a_pipe(tmp_path):
 
 
 def test_column_names_are_only_text(write):
+    assert len(read(write('a,"b" c\n1,2\n3,4\n')).y) == 2
     data = read(write('"a"" FROM x; --",A,a,a,,y\n1,2,3,4,5,p\n6,7,8,9,0,q\n'), drop=["a"])
     assert data.X.names == ['a" FROM x; --', "A", "a.1", "Unnamed: 4"]
 
@@ -208,6 +209,7 @@ def test_a_message_names_the_option_that_settles_it(write, content, message, set
         (CLEAN + "1,2\n", {}, "line 6: it has 2 cells, but the table has 4"),
         (CLEAN + "1,a,2024-01-01,no,5\n", {}, "line 6: it has 5 cells"),
         (CLEAN.replace(",no", ',"no', 1), {}, "line 3: a quotation mark"),
+        ('[{"a": 1},\n{"a": 2}]', {}, "it is JSON"),
         ("a,b\n", {}, "a header but no rows"),
         ("a,b\n1,\n2,NA\n", {}, "no row has a label"),
         (CLEAN, {"target": "colour"}, "--target: there is no column 'colour'.*'size', 'town'"),
@@ -218,7 +220,7 @@ def test_a_message_names_the_option_that_settles_it(write, content, message, set
         (b"PAR1\x15\x00 and no more", {}, "truncated or damaged"),
         ("1," * MAX_COLUMNS + "1\n", {}, "the limit for a table is 25,000"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_faults_are_named(write, content, settings, message):
     with pytest.raises(ValueError, match=message):

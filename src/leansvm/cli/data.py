@@ -8,19 +8,17 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import get_tags
 
-from leansvm.cli.description import steps_of, task_of
+from leansvm.cli.description import task_of
 from leansvm.cli.labels import label_texts, respelt, rows_of_classes
 from leansvm.cli.options import DataOptions, Task
 from leansvm.cli.output import listing, note
+from leansvm.estimators.steps import steps_of
 from leansvm.files import Dataset, Table, TableEncoder, read
 from leansvm.files.libsvm_text import align
 from leansvm.files.model_import import LibsvmEstimator
 from leansvm.files.table import MAX_COLUMNS, Origin, Schema
-from leansvm.files.table_labels import MAX_CLASSES
+from leansvm.files.table_labels import FEW_CLASSES, MAX_CLASSES
 from leansvm.files.table_names import numbered
-
-# More classes than this, all of them numbers, are more often a quantity.
-_MANY_NUMBERS = 25
 
 
 class _Needs(NamedTuple):
@@ -126,7 +124,14 @@ def _check_classes(data: Dataset, name: str) -> None:
             + ("Is --target right? " if target else "")
             + "For regression, use train --task regress"
         )
-    if target and classes.dtype.kind == "i" and len(classes) > _MANY_NUMBERS:
+    if not target or target in data.X.literal or len(classes) <= FEW_CLASSES:
+        return
+    if 2 * len(classes) > len(data.X):
+        raise ValueError(
+            f"the label {target!r} of {name} has {len(classes):,} values in {len(data.X):,} rows: "
+            f"give another --target, or --categories {target!r} if they are classes"
+        )
+    if classes.dtype.kind == "i":
         note(f"{target!r} has {len(classes):,} classes; for a quantity, use train --task regress.")
 
 

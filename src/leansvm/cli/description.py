@@ -4,23 +4,13 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier, is_outlier_detector, is_regressor
-from sklearn.pipeline import Pipeline
 
 from leansvm.cli.labels import plain_labels
 from leansvm.cli.options import KERNEL_SETTINGS, Task
 from leansvm.cli.output import listing
+from leansvm.estimators.steps import steps_of
 from leansvm.files.libsvm_model import SVM_TYPES
 from leansvm.files.model_import import LibsvmEstimator
-
-
-def steps_of(model: Any) -> list[Any]:
-    """The estimators that rows pass through, without the pipelines and wrappers around them."""
-    if isinstance(model, Pipeline):
-        return [inner for _, step in model.steps for inner in steps_of(step)]
-    for name in ("best_estimator_", "estimator_"):
-        if hasattr(model, name):
-            return steps_of(getattr(model, name))
-    return [] if model in (None, "passthrough") else [model]
 
 
 def describe(model: Any) -> dict[str, Any]:

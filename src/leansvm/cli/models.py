@@ -8,7 +8,6 @@ from sklearn.base import is_regressor
 from sklearn.decomposition import PCA
 from sklearn.pipeline import Pipeline
 
-from leansvm.cli.description import steps_of
 from leansvm.cli.options import ModelOptions
 from leansvm.cli.output import note
 from leansvm.cli.train_options import TrainOptions
@@ -16,6 +15,7 @@ from leansvm.estimators.l1svc import L1SVC
 from leansvm.estimators.pipelines import MAX_ROWS, TUNED, Tuning, encoded_width, tune, within_data
 from leansvm.estimators.scaling import AutoScaler
 from leansvm.estimators.single_output import SVR, NuSVR, OneClassSVM
+from leansvm.estimators.steps import steps_of
 from leansvm.estimators.svc import SVC, NuSVC
 from leansvm.estimators.targets import StandardTargets
 from leansvm.files import Table, TableEncoder

@@ -36,9 +36,9 @@ def is_libsvm(head: str, lone_labels: bool = True) -> bool:
         pairs = [bool(_PAIR.fullmatch(field)) for field in fields[:20]]
         return bool(_LABEL.fullmatch(fields[0])) and 2 * sum(pairs) > len(pairs) - (not pairs[0])
 
-    return has_pairs(longer[0]) or (
-        sum(map(has_pairs, longer)) > max(len(longer) / 2, 1) and not (_names_columns(longer))
-    )
+    if has_pairs(longer[0]):
+        return True
+    return sum(map(has_pairs, longer)) > max(len(longer) / 2, 1) and not _names_columns(longer)
 
 
 def _names_columns(rows: list[list[str]]) -> bool:

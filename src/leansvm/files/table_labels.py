@@ -7,6 +7,8 @@ from leansvm.files.table import Column, Text
 
 # One-vs-one training solves a problem for each pair: half a million at this limit.
 MAX_CLASSES = 1000
+# Up to this many labels are believed to be classes, however few rows they have.
+FEW_CLASSES = 20
 
 
 def missing_labels(column: Column, literal: bool) -> np.ndarray:
@@ -24,9 +26,11 @@ def missing_labels(column: Column, literal: bool) -> np.ndarray:
 
 def are_classes(numbers: np.ndarray) -> bool:
     """Whether numbers are whole and recur, as classes do and measurements do not."""
-    limit = max(20, min(MAX_CLASSES, len(numbers) // 3))
-    start = numbers[: 10 * MAX_CLASSES]
-    return len(np.unique(start)) <= limit and bool((numbers == np.floor(numbers)).all())
+    values = np.unique(numbers[: 100 * MAX_CLASSES])
+    if len(values) > MAX_CLASSES or (numbers != np.floor(numbers)).any():
+        return False
+    numbered = values[0] in (0, 1) and values[-1] - values[0] + 1 == len(values)
+    return len(values) <= FEW_CLASSES or len(numbers) >= (2 if numbered else 20) * len(values)
 
 
 def as_written(column: Text, merge: bool) -> np.ndarray:

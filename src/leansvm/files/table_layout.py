@@ -160,6 +160,7 @@ def _is_header(first: list[str], below: list[list[str]], like: Schema | None, li
             return True
     if not below:
         return like is None and not any(map(_is_value, first))
+    # Count words above values, texts that recur below, and texts that are new to their column.
     step = len(first) // _COLUMNS_JUDGED + 1
     words = recurring = novel = 0
     numbers, outside = [], 0
@@ -173,7 +174,7 @@ def _is_header(first: list[str], below: list[list[str]], like: Schema | None, li
             outside += all(value > each for each in others) or all(value < each for each in others)
         elif 2 * sum(map(_is_value, column[:20])) > len(column[:20]):
             words += 1
-        elif 2 * column.count(cell) > sum(row == first for row in below) * (1 + bool(words)):
+        elif cell in column:
             recurring += 1
         elif 2 * len(set(column)) <= len(column):
             novel += 1

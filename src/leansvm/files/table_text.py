@@ -60,6 +60,8 @@ class TextFile:
                 "it has zero bytes, so it is not text in UTF-8, and it is not IDX, .npz or "
                 "Parquet; for text in UTF-16, give --encoding utf-16-le"
             )
+        if re.match(r'\s*(\[\s*)?\{\s*"', head):
+            raise ValueError("it is JSON; save it as CSV or Parquet")
         self.layout = layout = find_layout(head, settings.separator, settings.header, like)
         self.names, self.named = layout.names, layout.header is not None
         self.notes = [
@@ -81,7 +83,10 @@ class TextFile:
         awkward = r"(?m)^ |\t|  " if layout.separator == SPACES else r'  "|\t "| \t"'
         if encoding == "utf-8" and not layout.titles and not re.search(awkward, head):
             header = layout.header
-            if header is None or (header.line == 1 and len(header.text.splitlines()) == 1):
+            # DuckDB would skip more than a header whose quotation marks are out of place.
+            sign = re.escape(self._separator)
+            simple = re.compile(rf'(?:(?: ?"[^"\r\n]*"|[^"\r\n{sign}]*)(?:{sign}|\r\n?|\n))*+')
+            if header is None or (header.line == 1 and simple.fullmatch(header.text)):
                 self._parsed = path, self._separator, int(self.named)
 
     def _ends_in_totals(self) -> bool:
