@@ -10,11 +10,14 @@ from typing import NoReturn
 import typer
 
 from leansvm.cli.compare import compare
+from leansvm.cli.hub import hub
 from leansvm.cli.inspect import inspect
 from leansvm.cli.options import with_option_sets
 from leansvm.cli.output import note, one_line_warnings
 from leansvm.cli.predict import predict
 from leansvm.cli.select import select
+from leansvm.cli.sensor import sensor
+from leansvm.cli.simulate import simulate
 from leansvm.cli.train import train
 
 app = typer.Typer(
@@ -25,7 +28,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (train, predict, inspect, select, compare):
+for command in (train, predict, inspect, select, compare, simulate, hub, sensor):
     app.command()(with_option_sets(command))
 
 

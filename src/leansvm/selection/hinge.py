@@ -15,6 +15,11 @@ _ROUNDING = 1e-9
 _SHORTEST_LOOK, _LONGEST_LOOK = 32, 4096
 
 
+def exceeds(losses: np.ndarray, threshold: float) -> np.ndarray:
+    """Mark the rows that the rule keeps."""
+    return losses > threshold + _ROUNDING
+
+
 class HingeSelector(OnlineSelector):
     """Keep each row of a stream whose hinge loss exceeds a threshold, and retrain at once.
 
@@ -84,5 +89,5 @@ class HingeSelector(OnlineSelector):
         if self._class_count > 1:
             # A new class is scored as any other, since its first row is kept whatever the loss.
             codes = np.minimum(ahead.codes, self._class_count - 1)
-            wanted |= self._learner.losses(ahead.X, codes) > self.threshold + _ROUNDING
+            wanted |= exceeds(self._learner.losses(ahead.X, codes), self.threshold)
         return int(wanted.argmax()) if wanted.any() else ahead.size

@@ -21,14 +21,42 @@ _LAG = 2.0
 _SORTED = 50
 
 
-class Sieve:
+def pace(rate: float, positions: np.ndarray) -> np.ndarray:
+    """How many rows an even pace has kept by each of these places in the stream."""
+    return np.floor(rate * (positions + 1) + 1e-9).astype(int)
+
+
+def stride(kept: int) -> int:
+    """How many more rows may be kept before the model has to be renewed."""
+    return max(1, int(_GROWTH * kept))
+
+
+class Lottery:
     """Draws about the share `rate` of the rows, each in proportion to its promise."""
 
-    def __init__(self, template: Model, rate: float, random: np.random.Generator) -> None:
-        self._learner, self._rate, self._random = learner_for(template), rate, random
-        self._due, self._classes = 0, 0
+    def __init__(self, rate: float) -> None:
+        self._rate = rate
         # The running mean of the promises, and their count.
         self._usual = np.zeros(2)
+
+    def look(self, most: int) -> int:
+        """How many rows to score, to draw `most`. Scores beyond the next model are wasted."""
+        return min(int(2 * most / self._rate) + 16, _LONGEST_LOOK)
+
+    def draw(
+        self, promises: np.ndarray, draws: np.ndarray, room: np.ndarray, most: int
+    ) -> np.ndarray:
+        """The places of up to `most` rows, and of at most `room[i]` up to row i."""
+        places = np.empty(most, np.int64)
+        return places[: _draw(promises, draws, room, self._rate, self._usual, places)]
+
+
+class Sieve:
+    """A lottery on the promises that the model of the kept rows gives."""
+
+    def __init__(self, template: Model, rate: float, random: np.random.Generator) -> None:
+        self._learner, self._lottery, self._random = learner_for(template), Lottery(rate), random
+        self._due, self._classes = 0, 0
 
     def sift(
         self, batch: Batch, limits: np.ndarray, blind: np.ndarray, kept: Store, labels: np.ndarray
@@ -40,19 +68,17 @@ class Sieve:
         draws, start = self._random.random(batch.size), 0
         while start < batch.size:
             if len(kept) >= self._due or len(labels) > self._classes:
-                self._due, self._classes = len(kept) + max(1, int(_GROWTH * len(kept))), len(labels)
+                self._due, self._classes = len(kept) + stride(len(kept)), len(labels)
                 if len(labels) > 1:
                     self._learner.train(kept.rows, labels)
-            # Scores beyond the next training are wasted.
             most = self._due - len(kept)
-            part = slice(start, start + min(int(2 * most / self._rate) + 16, _LONGEST_LOOK))
+            part = slice(start, start + self._lottery.look(most))
             ahead = batch.take(part)
             promises = np.full(ahead.size, np.nan)
             if len(labels) > 1:
                 margins = 1 - self._learner.losses(ahead.X, ahead.codes)
                 promises = np.where(blind[part], np.nan, promise(margins, len(labels)))
-            room, places = limits[part] - len(kept), np.empty(most, np.int64)
-            places = places[: _draw(promises, draws[part], room, self._rate, self._usual, places)]
+            places = self._lottery.draw(promises, draws[part], limits[part] - len(kept), most)
             kept.add(ahead.take(places))
             start += places[-1] + 1 if len(places) == most else ahead.size
 

@@ -13,7 +13,7 @@ from leansvm.selection.batches import Batch, Store
 from leansvm.selection.draws import generator
 from leansvm.selection.models import Model
 from leansvm.selection.online import OnlineSelector
-from leansvm.selection.sieve import Runs, Sieve
+from leansvm.selection.sieve import Runs, Sieve, pace
 from leansvm.selection.trials import for_codes
 from leansvm.selection.window import drifts, latest, window_rows, window_work
 
@@ -170,7 +170,7 @@ class StreamSelector(OnlineSelector):
 
     def _limits(self, positions: np.ndarray) -> np.ndarray:
         """How many rows may have been kept by each of these places in the stream."""
-        paced = np.floor(self._rate * (positions + 1) + 1e-9).astype(int)
+        paced = pace(self._rate, positions)
         unseen = 0 if self._declared is None else len(self._declared) - self._class_count
         return paced - unseen if self._limit == np.inf else paced.clip(max=self._limit - unseen)
 

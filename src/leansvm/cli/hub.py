@@ -1,0 +1,74 @@
+"""``leansvm hub``."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option, echo
+
+from leansvm.cli.broker_options import BrokerOptions, hub_estimator, serving
+from leansvm.cli.comparison_text import _table
+from leansvm.cli.options import JsonOption, ModelOptions, given
+from leansvm.cli.output import listing, note, print_json, print_table
+
+_COLUMNS = {
+    "rows": "Rows",
+    "rows_seen": "Rows seen",
+    "bytes_up": "Bytes up",
+    "bytes_down": "Bytes down",
+    "rejected": "Rejected",
+}
+
+
+def hub(
+    *,
+    state: Annotated[Path, Option(metavar="DIR", help="The folder for the rows and the model.")],
+    show: Annotated[
+        bool, Option("--status", help="Show the rows and bytes of each sensor, and exit.")
+    ] = False,
+    broker_options: BrokerOptions,
+    model_options: ModelOptions,
+    max_sensors: Annotated[
+        int | None, Option(min=1, metavar="N", help="Refuse further sensors.  [default: 10000]")
+    ] = None,
+    max_classes: Annotated[
+        int | None, Option(min=2, metavar="N", help="Refuse further classes.  [default: 256]")
+    ] = None,
+    max_rate: Annotated[
+        float | None, Option(metavar="N", help="Rows a second from one sensor.  [default: 20000]")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Store the rows that sensors send, and keep their model at STATE/model."""
+    from leansvm import fleet
+
+    if not show:
+        broker, topic = broker_options.checked()
+        limits = fleet.Limits(**given(sensors=max_sensors, classes=max_classes, rate=max_rate))
+        estimator, scale = hub_estimator(model_options), model_options.scale.value
+        with fleet.Hub(state, estimator, scale=scale, limits=limits) as opened:
+            service = fleet.HubService(opened, broker, topic)
+            with serving(service.stop):
+                note(f"Serving {topic} with {opened.rows:,} rows. The model is {state / 'model'}.")
+                service.run()
+    (print_json if as_json else _print_status)(fleet.status(state))
+
+
+def _print_status(facts: dict[str, Any]) -> None:
+    sensors = [*facts["sensors"].items(), ("Total", facts)]
+    columns = {"Sensor": [name for name, _ in sensors]}
+    columns |= {title: [f"{each[key]:,}" for _, each in sensors] for key, title in _COLUMNS.items()}
+    lines = {
+        "Model": f"of {facts['model_rows']:,} rows" if facts["model_rows"] else "none yet",
+        "Training error": facts["training_error"],
+        "Features": facts["n_features"] and f"{facts['n_features']:,}",
+        "Classes": listing(facts["classes"]),
+    }
+    for cause, each in facts["rejections"].items():
+        lines[f"Rejected ({cause})"] = f"{each['count']:,}, last from {each['last']}"
+    print_table({name: _printable(line) for name, line in lines.items() if line})
+    echo(_table("", columns))
+
+
+def _printable(text: str) -> str:
+    """Labels and reasons come from the network, and must not steer the terminal."""
+    return "".join(filter(str.isprintable, text))

@@ -1,0 +1,104 @@
+"""The simpler ways to train from many sensors, and the test that all ways are put to."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils import gen_batches
+
+from leansvm.estimators.one_vs_one import tally
+from leansvm.estimators.scaling import AutoScaler
+from leansvm.fleet import messages
+from leansvm.fleet.packing import canonical, pack, pack_rows
+from leansvm.fleet.sources import checked
+from leansvm.fleet.training import as_pipeline, fit
+from leansvm.kernels.rows import as_dense
+from leansvm.selection.random import random_rows
+
+#: The rows and bytes that have been sent, and the accuracy, which is None without a model.
+Point = dict[str, Any]
+_DRAWS, _BATCH = 3, 4096
+
+
+class Trial:
+    """Training and test rows. The baselines get the scaling of all rows for nothing."""
+
+    def __init__(self, X: Any, y: Any, X_test: Any, y_test: Any, model: Any, scale: str) -> None:
+        self.X, self.y = checked(X, y)
+        self.size, self.steps = len(self.y), as_pipeline(model)
+        self.codes = np.unique(self.y, return_inverse=True)[1]
+        if not self.codes.any():
+            raise ValueError("a classifier needs rows of two classes at least")
+        self.scaler = AutoScaler(scale).fit(self.X)
+        self.scaled = self.scaler.transform(self.X)
+        self._X_test, self._y_test = X_test, np.asarray(y_test)
+
+    def accuracy(self, scaler: AutoScaler, X: Any, y: np.ndarray) -> float | None:
+        """The test accuracy of the model of these raw rows."""
+        if len(np.unique(y)) < 2:
+            return None
+        predicted = fit(self.steps, scaler.transform(X), y).predict(scaler.transform(self._X_test))
+        return float(np.mean(predicted == self._y_test))
+
+    def bytes_of(self, rows: np.ndarray, gap: int = 0) -> int:
+        """The bytes of one sensor's messages with these rows, in large batches and unanswered."""
+        total = 0
+        for batch in gen_batches(len(rows), _BATCH) if len(rows) else []:
+            packed, labels = pack_rows(canonical(self.X[rows[batch]])), self.y[rows[batch]].tolist()
+            content = [(gap, label, row) for label, row in zip(labels, packed, strict=True)]
+            total += len(messages.encode(messages.Rows(0, 0, batch.start, batch.stop, 0, content)))
+        return total
+
+    def random(self, count: int, parts: list[np.ndarray], random: np.random.Generator) -> Point:
+        """The mean over some draws of `count` rows, with one of each class."""
+        count = max(count, self.codes.max() + 1)
+        draws = [random_rows(self.codes, count, random) for _ in range(_DRAWS)]
+        scores = [self.accuracy(self.scaler, self.X[rows], self.y[rows]) or 0 for rows in draws]
+        drawn, gap = np.bincount(draws[0], minlength=self.size) > 0, int(self.size // count) - 1
+        size = sum(self.bytes_of(part[drawn[part]], gap) for part in parts)
+        return {"rows": int(count), "bytes": size, "accuracy": float(np.mean(scores))}
+
+    def averaging(self, parts: list[np.ndarray]) -> Point | None:
+        """Each sensor sends its own linear model, and the hub weighs them by their rows.
+
+        A binary problem that no sensor can pose has no say. Other kernels give None.
+        """
+        model, classes = self.steps[-1], self.codes.max() + 1
+        if getattr(model, "kernel", "linear") != "linear":
+            return None
+        X, X_test = self.scaled, self.scaler.transform(self._X_test)
+        if len(self.steps) > 1:
+            shared = fit(self.steps[:-1], X, self.y)
+            X, X_test = shared.transform(X), shared.transform(X_test)
+        pairs = classes == 2 or getattr(model, "multi_class", None) == "ovo"
+        problems = list(combinations(range(classes), 1 + pairs))
+        places = {problem: place for place, problem in enumerate(problems)}
+        planes, weights, size = (
+            np.zeros((len(problems), X.shape[1] + 1)),
+            np.zeros(len(problems)),
+            0,
+        )
+        for rows in parts:
+            if len(own := np.unique(self.codes[rows]).tolist()) > 1:
+                fitted = clone(model).fit(X[rows], self.y[rows])
+                sent = np.column_stack([as_dense(fitted.coef_), fitted.intercept_]).astype(
+                    np.float32
+                )
+                size += len(pack(sent))
+                if len(own) == 2:  # Here, and only here, a positive score is for the second class.
+                    sent = -sent if pairs else np.vstack([-sent, sent])
+                posed = [places[problem] for problem in combinations(own, 1 + pairs)]
+                planes[posed] += len(rows) * sent
+                weights[posed] += len(rows)
+        if not size:
+            return {"rows": 0, "bytes": 0, "accuracy": None}
+        planes /= weights.clip(1)[:, None]
+        scores = X_test @ planes[:, :-1].T + planes[:, -1]
+        if pairs:
+            # Votes for and against cancel where a score is 0.
+            scores = tally(scores, classes, True) - tally(-scores, classes, True)
+        else:
+            scores[:, weights == 0] = -np.inf
+        predicted = np.unique(self.y)[scores.argmax(axis=1)]
+        return {"rows": 0, "bytes": size, "accuracy": float(np.mean(predicted == self._y_test))}
