@@ -44,3 +44,12 @@ def run(tmp_path, monkeypatch, capsys):
         return Result(exit.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="module")
+def client():
+    """A Dask client of two worker processes on loopback."""
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    with distributed.Client(host="127.0.0.1", **options) as client:
+        yield client

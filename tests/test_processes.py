@@ -129,7 +129,17 @@ def test_compiled_functions_return_only_numbers():
                 assert names <= {"None", "bool", "int", "float", "tuple"}, (path, node.name)
 
 
-LAYERS = ["cli", "fleet", "report", "files", "selection", "estimators", "solvers", "kernels"]
+LAYERS = [
+    "cli",
+    "fleet",
+    "report",
+    "files",
+    "selection",
+    "estimators",
+    "cluster",
+    "solvers",
+    "kernels",
+]
 
 
 def test_imports_point_down_the_layers():

@@ -12,16 +12,21 @@ from leansvm.kernels.jit import compiled
 _CERTAIN = 30.0
 
 
-def assign_folds(codes: np.ndarray, weights: np.ndarray, seed: int) -> np.ndarray:
-    """Deal each class's rows out to the folds, in random order.
+def fold_count(classes: int) -> int:
+    """Two classes get three folds.
 
-    Two classes get three folds. More classes get two, which cost less and calibrate as well,
-    because each probability then rests on several sigmoids.
+    More classes get two, which cost less and calibrate as well, because each probability then rests
+    on several sigmoids.
     """
+    return 3 if classes == 2 else 2
+
+
+def assign_folds(codes: np.ndarray, weights: np.ndarray, seed: int, count: int) -> np.ndarray:
+    """Deal each class's rows out to the folds, in random order."""
     shuffled = np.random.default_rng(seed).permutation(len(codes))
     order = shuffled[np.argsort(np.where(weights > 0, codes, -1)[shuffled], kind="stable")]
     folds = np.empty(len(codes), np.int64)
-    folds[order] = np.arange(len(codes)) % (3 if codes.max() == 1 else 2)
+    folds[order] = np.arange(len(codes)) % count
     return folds
 
 

@@ -14,6 +14,7 @@ from sklearn.utils.metaestimators import available_if
 
 from leansvm.estimators import calibration
 from leansvm.estimators import validation as check
+from leansvm.estimators.dask_input import ScoresDask, lazy
 from leansvm.estimators.geometry import record_margins
 from leansvm.estimators.jobs import Fit, Solver, run_jobs
 from leansvm.estimators.kernel_machine import KernelMachine
@@ -28,6 +29,13 @@ class Binary(NamedTuple):
     signs: np.ndarray
     positive: int
     negative: int | None
+
+    @classmethod
+    def of(
+        cls, own: np.ndarray, others: np.ndarray, positive: int, negative: int | None
+    ) -> "Binary":
+        signs = np.repeat([1.0, -1.0], [len(own), len(others)])
+        return cls(np.concatenate([own, others]), signs, positive, negative)
 
     def among(self, chosen: np.ndarray) -> "Binary":
         """The same problem on those of its rows that a mask over all rows marks."""
@@ -45,8 +53,13 @@ class Part(NamedTuple):
     sigmoid: tuple[float, float] | None
 
 
+def never_winning(fit: Fit) -> Fit:
+    """The fit of a class without weight against the rest."""
+    return fit._replace(solution=fit.solution._replace(intercept=np.finfo(np.float64).min))
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
-class KernelClassifier(ClassifierMixin, KernelMachine):
+class KernelClassifier(ScoresDask, ClassifierMixin, KernelMachine):
     """The base of `SVC` and `NuSVC`, which differ in how they solve one binary problem."""
 
     probability: bool = False
@@ -81,7 +94,10 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             gram = self._gram(X, weights, codes)
             weights = weights * self.class_weight_[codes]
             binaries = self._binaries(codes, weights > 0)
-            folds = self._folds(codes, weights)
+            folds = None
+            if self.probability:
+                folding = self._folding(np.bincount(codes, weights > 0))
+                folds = calibration.assign_folds(codes, weights, *folding)
 
             def job(solver: Solver, k: int) -> Part:
                 return self._part(solver, binaries[k], weights, folds, earlier.get(k))
@@ -94,39 +110,36 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
     def _earlier_parts(self) -> list[Part]:
         return []
 
-    def _binaries(self, codes: np.ndarray, used: np.ndarray) -> list[Binary]:
+    def _contests(self) -> list[tuple[int, int | None]]:
+        """The positive and the negative class of each binary problem."""
         classes = range(len(self.classes_))
-        members = [np.flatnonzero((codes == code) & used) for code in classes]
+        if len(classes) == 2:
+            return [(1, 0)]
+        if self.multi_class == "ovr":
+            return [(code, None) for code in classes]
+        return list(combinations(classes, 2))
+
+    def _binaries(self, codes: np.ndarray, used: np.ndarray) -> list[Binary]:
+        members = [np.flatnonzero((codes == code) & used) for code in range(len(self.classes_))]
 
         def binary(positive: int, negative: int | None) -> Binary:
-            others = (
-                np.flatnonzero((codes != positive) & used)
-                if negative is None
-                else members[negative]
-            )
-            signs = np.repeat([1.0, -1.0], [len(members[positive]), len(others)])
-            return Binary(np.concatenate([members[positive], others]), signs, positive, negative)
+            rest = negative is None
+            others = np.flatnonzero((codes != positive) & used) if rest else members[negative or 0]
+            return Binary.of(members[positive], others, positive, negative)
 
-        if len(classes) == 2:
-            return [binary(1, 0)]
-        if self.multi_class == "ovr":
-            return [binary(code, None) for code in classes]
-        return [binary(*pair) for pair in combinations(classes, 2)]
+        return [binary(*contest) for contest in self._contests()]
 
-    def _names(self, binary: Binary) -> str:
+    def _names(self, positive: int, negative: int | None) -> str:
         """The classes of a problem, for a message."""
         names = [repr(name) for name in self.classes_.tolist()]
-        if binary.negative is None:
-            return f"The class {names[binary.positive]} and the rest"
-        first, second = sorted([binary.positive, binary.negative])
+        if negative is None:
+            return f"The class {names[positive]} and the rest"
+        first, second = sorted([positive, negative])
         return f"The classes {names[first]} and {names[second]}"
 
-    def _folds(self, codes: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
-        """Each row's fold for calibration, if that is wanted."""
-        if not self.probability:
-            return None
-        lonely = self.classes_[np.bincount(codes, weights > 0) == 1].tolist()
-        if lonely:
+    def _folding(self, counts: np.ndarray) -> tuple[int, int]:
+        """The seed and the number of calibration's folds, given each class's rows with weight."""
+        if lonely := self.classes_[counts == 1].tolist():
             raise ValueError(
                 f"The class {lonely[0]!r} has too few rows for probability=True, which holds rows "
                 "out: each class needs at least 2."
@@ -134,7 +147,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         seed = (
             0 if self.random_state is None else check_random_state(self.random_state).randint(2**31)
         )
-        return calibration.assign_folds(codes, weights, seed)
+        return seed, calibration.fold_count(len(counts))
 
     def _part(
         self,
@@ -146,8 +159,8 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
     ) -> Part:
         rows, signs, positive, negative = binary
         fit = self._solve(solver, binary, weights, near.fit if near else None)
-        if negative is None and not np.any(signs > 0):  # A class without weight never wins.
-            fit = fit._replace(solution=fit.solution._replace(intercept=np.finfo(np.float64).min))
+        if negative is None and not np.any(signs > 0):
+            fit = never_winning(fit)
         if folds is None:
             return Part(positive, negative, fit, None)
         scores = np.empty(len(rows))
@@ -202,6 +215,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
             return calibration.against_rest(odds)
         return tally(scores, classes, graded) if self._pairwise else scores
 
+    @lazy
     def decision_function(self, X: Any) -> np.ndarray:
         """Score rows. With two classes, a positive score stands for the second.
 
@@ -221,6 +235,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
 
         return self._score(X, shape)
 
+    @lazy
     def predict(self, X: Any) -> np.ndarray:
         """Return the class of each row."""
         if self.break_ties and self.decision_function_shape == "ovo":
@@ -241,6 +256,7 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         return True
 
     @available_if(_wants_probability)
+    @lazy
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the logarithms of `predict_proba`."""
         if getattr(self, "calibration_", None) is None:

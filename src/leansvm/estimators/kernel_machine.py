@@ -17,8 +17,8 @@ from leansvm.estimators import validation as check
 from leansvm.estimators.gamma import resolve_gamma
 from leansvm.estimators.jobs import Fit
 from leansvm.kernels.expansion import Expansion
-from leansvm.kernels.gram import ComputedGram, Gram, Kernel
-from leansvm.kernels.linear import LinearGram
+from leansvm.kernels.gram import Gram, Kernel
+from leansvm.kernels.linear import gram_of
 from leansvm.kernels.rows import Matrix, as_dense
 from leansvm.kernels.stored import GivenGram
 from leansvm.kernels.threads import Team, thread_count
@@ -85,11 +85,9 @@ class KernelMachine(BaseEstimator):
             if np.abs(sample - sample.T).max() > 1e-3 * np.abs(sample).max():
                 raise ValueError("The kernel matrix of the training rows is not symmetric.")
             return GivenGram(matrix)
-        if self.kernel == "linear":
-            self.gamma_ = 1.0
-            return LinearGram(X)
-        self.gamma_ = resolve_gamma(self.gamma, X, weights, codes)
-        return ComputedGram(self._kernel(), X)
+        linear = self.kernel == "linear"
+        self.gamma_ = 1.0 if linear else resolve_gamma(self.gamma, X, weights, codes)
+        return gram_of(self._kernel(), X)
 
     def _kernel(self) -> Kernel:
         return Kernel(self.kernel, self.gamma_, self.coef0, self.degree)

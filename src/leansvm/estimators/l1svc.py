@@ -8,22 +8,28 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from leansvm.estimators import validation as check
+from leansvm.estimators.dask_input import ScoresDask, fit_on_cluster, is_dask, lazy
 from leansvm.estimators.geometry import record_margins
 from leansvm.kernels.rows import Matrix
 from leansvm.solvers import l1
+
+
+def never_predicted(width: int) -> l1.L1Solution:
+    """The solution for a class without weight."""
+    lowest = np.finfo(np.float64).min
+    return l1.L1Solution(np.zeros(width), lowest, np.empty(0, int), np.empty(0), 0, 0)
 
 
 def against_the_rest(
     X: Matrix, own: np.ndarray, weights: np.ndarray, alpha: float, start: l1.L1Solution | None
 ) -> l1.L1Solution:
     """Solve for the rows marked `own` against the others. All weights are positive."""
-    if not own.any():  # A class without weight is never predicted.
-        lowest = np.finfo(np.float64).min
-        return l1.L1Solution(np.zeros(X.shape[1]), lowest, np.empty(0, int), np.empty(0), 0, 0)
+    if not own.any():
+        return never_predicted(X.shape[1])
     return l1.solve(X, np.where(own, 1.0, -1.0), weights, alpha, start)
 
 
-class L1SVC(ClassifierMixin, BaseEstimator):
+class L1SVC(ScoresDask, ClassifierMixin, BaseEstimator):
     """Linear SVM that minimises mean hinge loss + alpha * ||w||_1 exactly, with a free intercept.
 
     With many classes, each is set against the rest.
@@ -83,7 +89,12 @@ class L1SVC(ClassifierMixin, BaseEstimator):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model. A row's weight has the effect of repeating it that many times."""
+        """Fit the model. A row's weight has the effect of repeating it that many times.
+
+        Dask arrays and data frames are fitted on the current client's cluster.
+        """
+        if is_dask(X):
+            return fit_on_cluster(self, "fit_l1svc", X, y, sample_weight)
         check.check_parameters(self, self._rules)
         starts = getattr(self, "_solutions", {}) if self.warm_start else {}
         with check.all_or_nothing(self):
@@ -98,27 +109,36 @@ class L1SVC(ClassifierMixin, BaseEstimator):
                 X, weights = X[rows], weights[rows]
 
             codes, alpha = labels.codes[rows], float(self.alpha)
-            positives = [1] if len(self.classes_) == 2 else range(len(self.classes_))
             self._solutions = {
                 code: against_the_rest(X, codes == code, weights, alpha, starts.get(code))
-                for code in positives
+                for code in self._positives()
             }
-            coef, intercept, support, dual, objective, pivots = zip(
-                *self._solutions.values(), strict=True
-            )
-            self.coef_, self.intercept_ = np.array(coef), np.array(intercept)
-            self.objective_, self.n_iter_ = np.array(objective), np.array(pivots)
-            self.support_ = rows[np.unique(np.concatenate(support))]
+            self.support_ = rows[self._assemble()]
             self.n_support_ = np.bincount(labels.codes[self.support_], minlength=len(self.classes_))
-            record_margins(self, np.sum(self.coef_**2, axis=1), dual)
         return self
 
+    def _positives(self) -> range:
+        """The classes that are set against the rest."""
+        return range(len(self.classes_) == 2, len(self.classes_))
+
+    def _assemble(self) -> np.ndarray:
+        """Set the attributes that `_solutions` decide, and return the rows that they rest on."""
+        coef, intercept, support, dual, objective, pivots = zip(
+            *self._solutions.values(), strict=True
+        )
+        self.coef_, self.intercept_ = np.array(coef), np.array(intercept)
+        self.objective_, self.n_iter_ = np.array(objective), np.array(pivots)
+        record_margins(self, np.sum(self.coef_**2, axis=1), dual)
+        return np.unique(np.concatenate(support))
+
+    @lazy
     def decision_function(self, X: Any) -> np.ndarray:
         """Score rows. With two classes, a positive score stands for the second."""
         check_is_fitted(self, "coef_")
         scores = check.rows_to_score(self, X) @ self.coef_.T + self.intercept_
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
+    @lazy
     def predict(self, X: Any) -> np.ndarray:
         """Return the class of each row."""
         scores = self.decision_function(X)

@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin, RegressorMixin
-from sklearn.utils import check_array, column_or_1d
 
 from leansvm.estimators import validation as check
+from leansvm.estimators.dask_input import ScoresDask, fit_on_cluster, is_dask, lazy
 from leansvm.estimators.jobs import Fit, Solver, run_jobs
 from leansvm.estimators.kernel_machine import KernelMachine
 from leansvm.solvers.formulations import nu_regression, one_class, regression
@@ -24,9 +24,7 @@ class _SingleOutput(KernelMachine):
         check.check_parameters(self, self._rules)
         with check.all_or_nothing(self):
             X, y = self._training_data(X, y)
-            y = check_array(
-                column_or_1d(y, warn=True), ensure_2d=False, dtype=float, input_name="y"
-            )
+            y = check.targets(y)
             weights = check.row_weights(sample_weight, len(y))
             gram = self._gram(X, weights, np.zeros(len(y), np.int64))
             rows = np.flatnonzero(weights)
@@ -36,18 +34,22 @@ class _SingleOutput(KernelMachine):
                 [rows],
                 lambda solver, _: self._solve(solver, rows, y[rows], weights[rows]),
             )
-            coefficients = np.bincount(fit.support, fit.coefficients)
-            support = np.flatnonzero(coefficients)
-            self._record(X, support, coefficients[None, support].astype(np.float64), [fit])
-            self.n_support_ = np.array([len(support)], np.int32)
-            self.n_iter_ = fit.solution.steps
+            self._assemble(X, fit)
         return self
 
+    def _assemble(self, X: Any, fit: Fit) -> None:
+        coefficients = np.bincount(fit.support, fit.coefficients)
+        support = np.flatnonzero(coefficients)
+        self._record(X, support, coefficients[None, support].astype(np.float64), [fit])
+        self.n_support_ = np.array([len(support)], np.int32)
+        self.n_iter_ = fit.solution.steps
+
+    @lazy
     def _output(self, X: Any) -> np.ndarray:
         return self._score(X, lambda outputs: outputs[:, 0])
 
 
-class _Regressor(RegressorMixin, _SingleOutput):
+class _Regressor(ScoresDask, RegressorMixin, _SingleOutput):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A row's weight has the effect of repeating it that many times."""
         return self._fit(X, y, sample_weight)
@@ -82,6 +84,11 @@ class SVR(_Regressor):
     epsilon: float = 0.1
 
     _rules: ClassVar = KernelMachine._rules | {"C": check.POSITIVE, "epsilon": check.NOT_NEGATIVE}
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        if is_dask(X):
+            return fit_on_cluster(self, "fit_svr", X, y, sample_weight)
+        return super()._fit(X, y, sample_weight)
 
     def _solve(self, solver: Solver, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Fit:
         return solver.fit(regression(rows, y, self.C * weights, self.epsilon), self.tol)

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from leansvm.estimators import validation as check
 from leansvm.estimators.classifier import Binary, KernelClassifier, Part
+from leansvm.estimators.dask_input import fit_on_cluster, is_dask
 from leansvm.estimators.jobs import Fit, Solver
 from leansvm.solvers.formulations import classification, nu_classification
 from leansvm.solvers.problem import Status
@@ -92,6 +93,15 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
         "warm_start": check.FLAG,
     }
 
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. A row's weight has the effect of repeating it that many times.
+
+        Dask arrays and data frames are fitted on the current client's cluster.
+        """
+        if is_dask(X):
+            return fit_on_cluster(self, "fit_svc", X, y, sample_weight)
+        return super().fit(X, y, sample_weight)
+
     def _earlier_parts(self) -> list[Part]:
         return getattr(self, "_parts", []) if self.warm_start else []
 
@@ -107,10 +117,13 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
             guess = np.bincount(near.support, known, minlength=len(weights))[rows]
             guess = guess * costs if follow else guess
         fit = solver.fit(classification(rows, signs, costs, guess), self.tol)
+        return self._separating(fit, binary.positive, binary.negative)
+
+    def _separating(self, fit: Fit, positive: int, negative: int | None) -> Fit:
         if math.isinf(self.C) and fit.solution.status is Status.DIVERGED:
             raise ValueError(
-                f"{self._names(binary)} cannot be separated with this kernel, so there is no hard "
-                "margin. Use a finite C."
+                f"{self._names(positive, negative)} cannot be separated with this kernel, so there "
+                "is no hard margin. Use a finite C."
             )
         return fit
 
@@ -153,8 +166,8 @@ class NuSVC(KernelClassifier):
         # A fold, which comes `near` a whole fit, may be a little less even than the whole.
         if near is None and self.nu > limit * (1 + 1e-12):
             raise ValueError(
-                f"The specified nu is infeasible. {self._names(binary)} are so unequal in size "
-                f"that nu can be at most {limit:.4g}."
+                f"The specified nu is infeasible. {self._names(*binary[2:])} are so unequal in "
+                f"size that nu can be at most {limit:.4g}."
             )
         return min(self.nu, weighted)
 
@@ -178,8 +191,8 @@ class NuSVC(KernelClassifier):
             problem = problem._replace(start=found.coefficients)
         if level <= (0 if found.status is Status.STEP_LIMIT else 10 * found.gap):
             raise ValueError(
-                f"{self._names(binary)} overlap too much for nu={self.nu:g}: the best model has no "
-                "margin. Raise nu."
+                f"{self._names(*binary[2:])} overlap too much for nu={self.nu:g}: the best model "
+                "has no margin. Raise nu."
             )
         fit = solver.condense(problem, found)
         solution = fit.solution._replace(

@@ -67,6 +67,7 @@ def all_or_nothing(estimator: BaseEstimator) -> Iterator[None]:
 
 
 def training_data(estimator: BaseEstimator, X: Any, y: Any) -> tuple[Matrix, np.ndarray]:
+    vars(estimator).pop("traffic_", None)  # That of an earlier fit, on a cluster.
     return validate_data(estimator, X, y, accept_sparse="csr", dtype=np.float64, order="C")
 
 
@@ -83,11 +84,27 @@ def rows_to_score(estimator: BaseEstimator, X: Any) -> Matrix:
     return validate_data(estimator, X, accept_sparse="csr", dtype=np.float64, reset=False)
 
 
+def targets(y: Any) -> np.ndarray:
+    return check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=float, input_name="y")
+
+
 def row_count(X: Any) -> int:
     return X.shape[0] if hasattr(X, "shape") else len(X if hasattr(X, "__len__") else np.asarray(X))
 
 
 def row_weights(sample_weight: Any, count: int) -> np.ndarray:
+    weights = some_weights(sample_weight, count)
+    require_weight(weights)
+    return weights
+
+
+def require_weight(weights: np.ndarray) -> None:
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero; at least one weight must be non-zero.")
+
+
+def some_weights(sample_weight: Any, count: int) -> np.ndarray:
+    """The weights of some of the rows, which may all be zero."""
     if sample_weight is None:
         return np.ones(count)
     if isinstance(sample_weight, Real):
@@ -101,8 +118,6 @@ def row_weights(sample_weight: Any, count: int) -> np.ndarray:
         )
     if (weights < 0).any():
         raise ValueError("sample_weight has negative values.")
-    if not weights.any():
-        raise ValueError("Every sample_weight is zero; at least one weight must be non-zero.")
     return weights
 
 
@@ -118,9 +133,13 @@ def encode_labels(y: Any, weights: np.ndarray, class_weight: Any) -> Labels:
     y = column_or_1d(y, warn=True)
     check_classification_targets(y)
     classes, codes = np.unique(y, return_inverse=True)
+    return Labels(classes, codes, weigh_classes(classes, np.bincount(codes, weights), class_weight))
+
+
+def weigh_classes(classes: np.ndarray, totals: np.ndarray, class_weight: Any) -> np.ndarray:
+    """Resolve `class_weight` for classes whose rows' weights add up to `totals`."""
     if len(classes) < 2:
         raise ValueError("The number of classes has to be greater than one; got 1 class.")
-    totals = np.bincount(codes, weights)
     present = totals > 0
     if present.sum() < 2:
         raise ValueError("sample_weight is positive for only 1 class, and at least two need it.")
@@ -128,9 +147,9 @@ def encode_labels(y: Any, weights: np.ndarray, class_weight: Any) -> Labels:
     if class_weight == "balanced":
         class_weights[present] = totals[present].mean() / totals[present]
     elif class_weight is not None:
-        class_weights = compute_class_weight(class_weight, classes=classes, y=y)
+        class_weights = compute_class_weight(class_weight, classes=classes, y=classes)
         if not (np.isfinite(class_weights) & (class_weights >= 0)).all():
             raise ValueError("class_weight must hold finite numbers that are not negative.")
         if np.count_nonzero(class_weights[present]) < 2:
             raise ValueError("class_weight is positive for fewer than two of the classes.")
-    return Labels(classes, codes, class_weights)
+    return class_weights

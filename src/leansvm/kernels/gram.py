@@ -79,10 +79,7 @@ class ComputedGram(Gram):
         # The solver multiplies kernel values by each other, so their squares have to be finite.
         error = self.rounding(self.rows.half_norms.argmax(0, keepdims=True), DOUBLE)[0]
         if not (self._largest < 1e130 and error < 1e130):
-            raise ValueError(
-                f"The {kernel.name} kernel overflows on these rows. Scale the features, "
-                "or lower gamma or the degree."
-            )
+            raise overflow(kernel)
 
     def block(self, which: np.ndarray, like: np.ndarray, team: Team) -> np.ndarray:
         block = padded_square(len(which), like)
@@ -116,6 +113,13 @@ class ComputedGram(Gram):
         if kind == POWER and offset >= 0:
             return (2 * self.rows.half_norms[which] + offset) ** (degree / 2)
         return 1.0 if kind == RBF else np.inf
+
+
+def overflow(kernel: Kernel) -> ValueError:
+    return ValueError(
+        f"The {kernel.name} kernel overflows on these rows. Scale the features, "
+        "or lower gamma or the degree."
+    )
 
 
 def apply(

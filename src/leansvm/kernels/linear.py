@@ -26,6 +26,11 @@ class LinearGram(ComputedGram):
         return rows + columns
 
 
+def gram_of(kernel: Kernel, X: Matrix) -> ComputedGram:
+    """The kernel matrix of these rows, in the form that suits the kernel."""
+    return LinearGram(X) if kernel.name == "linear" else ComputedGram(kernel, X)
+
+
 def combination(rows: Rows, which: np.ndarray, by: np.ndarray) -> np.ndarray:
     """`by @ rows[which]`."""
     _add_rows(rows, which, by, w := np.zeros(rows.width))

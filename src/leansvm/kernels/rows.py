@@ -1,5 +1,6 @@
 """Rows in the form that the compiled loops read: moved, scaled, and sparse where that pays."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,6 +94,13 @@ class Frame(NamedTuple):
 
 def as_dense(X: Matrix) -> np.ndarray:
     return X.toarray() if sparse.issparse(X) else X
+
+
+def stacked(parts: Sequence[Matrix]) -> Matrix:
+    """One part below the other, sparse if any is."""
+    if any(map(sparse.issparse, parts)):
+        return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+    return np.concatenate(parts)
 
 
 def interleave(rows: Rows, which: np.ndarray, like: np.ndarray) -> Columns:

@@ -7,13 +7,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from leansvm.estimators import validation as check
+from leansvm.estimators.dask_input import ScoresDask
 from leansvm.kernels.rows import Matrix
-from leansvm.selection.models import Model, check_estimator, resolved
+from leansvm.selection.models import Model, check_estimator
 
 BUDGET = check.Rule(
     lambda value: not isinstance(value, bool) and check.whole_from(1).holds(value),
@@ -80,28 +81,19 @@ class Selector(BaseEstimator):
         self.sample_indices_ = np.unique(self._select(X, labels.codes))
 
 
-class ModelSelector(ClassifierMixin, Selector):
+class ModelSelector(ScoresDask, ClassifierMixin, Selector):
     """A selector that chooses rows for an estimator, and predicts with the model of those rows.
 
-    `_select` finds the estimator in `_template`: unfitted, and with gamma as a number. Its
+    A subclass keeps the estimator in `_template`: unfitted, and with gamma as a number. Its
     `class_weight` speaks of labels, so fit a clone to `classes_[codes]`, not to codes.
     """
 
     estimator: Model | None
+    estimator_: Model
 
     def _check_parameters(self) -> None:
         check_estimator(self)
         super()._check_parameters()
-
-    def _fit(self, X: Matrix, labels: check.Labels) -> None:
-        self._template = resolved(self.estimator, X, labels.codes)
-        super()._fit(X, labels)
-        kept = self.sample_indices_
-        self.estimator_ = self._named(self._train(X[kept], labels.classes[labels.codes[kept]]))
-
-    def _train(self, X: Matrix, y: np.ndarray) -> Model:
-        """Return the model of the kept rows."""
-        return clone(self._template).fit(X, y)
 
     def _named(self, model: Model) -> Model:
         """Let a model that was fitted to bare arrays check the columns of data frames."""

@@ -8,12 +8,13 @@ from sklearn.base import clone
 from leansvm.estimators import validation as check
 from leansvm.estimators.svc import SVC
 from leansvm.kernels.rows import Matrix, as_dense
-from leansvm.selection.base import BUDGET, ModelSelector, rows_allowed
+from leansvm.selection.base import BUDGET, rows_allowed
 from leansvm.selection.draws import dealt, generator
 from leansvm.selection.models import Model, error_costs
 from leansvm.selection.random import random_rows
 from leansvm.selection.search import Search, Table
 from leansvm.selection.trials import for_codes
+from leansvm.selection.whole import Source, WholeSelector, rows_at
 
 # More rows than this would make the search slower, but hardly better.
 _POOL = 100_000
@@ -23,49 +24,53 @@ _MOST_HELD_OUT = 20_000
 
 
 def compact_rows(
-    model: Model, X: Matrix, codes: np.ndarray, budget: int, random: np.random.Generator
+    model: Model, source: Source, budget: int, random: np.random.Generator
 ) -> np.ndarray:
     """Choose `budget` rows. The model is as `Search` needs it."""
-    if budget >= len(codes):
-        return np.arange(len(codes))
-    pool = np.sort(random_rows(codes, max(_POOL, 5 * budget), random))
+    places = np.sort(source.draw(max(_POOL, 5 * budget), random))
+    if budget >= len(places):
+        return places
+    (X, codes), pool = source.take(places), np.arange(len(places))
+    costs, ranked = error_costs(model, source.sizes), None
     if len(pool) <= _PILOT or _looks_noisy(model, X, codes, random):
-        teacher = clone(model).fit(_take(X, pool), codes[pool])
-        if len(clean := _without_noise(teacher, X, codes, pool)) > 1.5 * budget:
+        teacher = clone(model).fit(X, codes)
+        if len(clean := _without_noise(teacher, X, codes, pool, teacher.support_)) > 1.5 * budget:
             pool = clean
     elif budget >= _LARGE_BUDGET and isinstance(model, SVC):
         # So many rows get few swaps each, and a full fit is cheap beside them: let it guide them.
-        teacher = clone(model).fit(_take(X, pool), codes[pool])
+        teacher = clone(model).fit(X, codes)
         if len(teacher.support_) > 1.5 * budget:
             strengths = np.sum(as_dense(teacher.dual_coef_) ** 2, axis=0)
             ranked = teacher.support_[np.argsort(-strengths, kind="stable")]
-            return _Chooser(model, X, codes, pool, random, ranked).choose(budget, effort=3.0)
-    return _Chooser(model, X, codes, pool, random).choose(budget, effort=1.0)
+    chooser = _Chooser(model, X, codes, costs, pool, random, ranked)
+    return places[chooser.choose(budget, effort=1.0 if ranked is None else 3.0)]
 
 
 def fewest_rows(
-    model: Model, X: Matrix, codes: np.ndarray, tolerance: float, random: np.random.Generator
+    model: Model, source: Source, tolerance: float, random: np.random.Generator
 ) -> np.ndarray:
     """Choose few rows whose model is within `tolerance` of the full one, on rows held out."""
-    order = random_rows(codes, len(codes), random)
-    classes = int(codes.max()) + 1
-    cut = max(classes, len(codes) - min(len(codes) // 4, _MOST_HELD_OUT))
-    training, held = np.sort(order[:cut]), order[cut:]
-    if not len(held):
-        return training
-    X_held, teacher = X[held], clone(model).fit(X[training], codes[training])
-    costs = error_costs(model, np.bincount(codes))[codes[held]]
-    goal = teacher.score(X_held, codes[held], costs) - tolerance
+    order, classes = source.draw(4 * _POOL, random), len(source.classes)
+    cut = max(classes, len(order) - min(len(order) // 4, _MOST_HELD_OUT))
+    if cut == len(order):
+        return order
+    held = np.sort(order[cut:])
+    teacher = source.fit(clone(model), np.arange(classes), without=held)
+    (X_held, codes_held), costs = source.take(held), error_costs(model, source.sizes)
+    goal = teacher.score(X_held, codes_held, costs[codes_held]) - tolerance
+    places = np.union1d(order[:cut], teacher.support_)
+    X, codes = source.take(places)
 
     def suffices(rows: np.ndarray) -> bool:
-        return clone(model).fit(X[rows], codes[rows]).score(X_held, codes[held], costs) >= goal
+        fitted = clone(model).fit(X[rows], codes[rows])
+        return fitted.score(X_held, codes_held, costs[codes_held]) >= goal
 
-    best = training[teacher.support_]
+    best = support = np.searchsorted(places, teacher.support_)
     if len(np.unique(codes[best])) < classes or not suffices(best):
-        best = training
-    pool = _without_noise(teacher, X, codes, training)
+        best = np.arange(len(places))
+    pool = _without_noise(teacher, X, codes, np.searchsorted(places, np.sort(order[:cut])), support)
     pool = pool[np.sort(random_rows(codes[pool], max(_POOL, 2 * len(best)), random))]
-    chooser = _Chooser(model, X, codes, pool, random)
+    chooser = _Chooser(model, X, codes, costs, pool, random)
     # Sizes triple until one suffices, and then close in on the largest that did not.
     failed, size = classes - 1, classes
     while failed < size < min(len(best) / 1.15, len(pool)):
@@ -74,12 +79,7 @@ def fewest_rows(
         else:
             failed = size
         size = min(3 * failed, round((failed * len(best)) ** 0.5))
-    return best
-
-
-def _take(X: Matrix, rows: np.ndarray) -> Matrix:
-    """`X[rows]` for ascending rows, without a copy if they are all of them."""
-    return X if len(rows) == X.shape[0] else X[rows]
+    return places[best]
 
 
 def _looks_noisy(model: Model, X: Matrix, codes: np.ndarray, random: np.random.Generator) -> bool:
@@ -88,10 +88,14 @@ def _looks_noisy(model: Model, X: Matrix, codes: np.ndarray, random: np.random.G
     return bool(clone(model).fit(X[pilot], codes[pilot]).score(X[pilot], codes[pilot]) < 0.998)
 
 
-def _without_noise(teacher: Model, X: Matrix, codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Leave out those of its `rows` that the teacher gets wrong, unless that is a whole class."""
-    right = np.ones(len(rows), bool)
-    doubtful = teacher.support_
+def _without_noise(
+    teacher: Model, X: Matrix, codes: np.ndarray, rows: np.ndarray, support: np.ndarray
+) -> np.ndarray:
+    """Leave out the `rows` that the teacher gets wrong, unless that is a whole class.
+
+    Only its `support` can be wrong.
+    """
+    right, doubtful = np.ones(len(rows), bool), np.flatnonzero(np.isin(rows, support))
     if len(doubtful):
         right[doubtful] = teacher.predict(X[rows[doubtful]]) == codes[rows[doubtful]]
     lost = np.bincount(codes[rows], right) == 0
@@ -106,14 +110,15 @@ class _Chooser:
         model: Model,
         X: Matrix,
         codes: np.ndarray,
+        costs: np.ndarray,
         pool: np.ndarray,
         random: np.random.Generator,
         ranked: np.ndarray | None = None,
     ) -> None:
         self._pool, self._codes, self._random = pool, codes[pool], random
-        weights = error_costs(model, np.bincount(codes))[self._codes]
         movable = np.ones(len(pool), bool) if ranked is None else np.isin(range(len(pool)), ranked)
-        self._search = Search(model, Table(_take(X, pool), self._codes, weights, movable), random)
+        table = Table(rows_at(X, pool), self._codes, costs[self._codes], movable)
+        self._search = Search(model, table, random)
         self._ranked = ranked
 
     def choose(self, size: int, effort: float) -> np.ndarray:
@@ -128,7 +133,7 @@ class _Chooser:
         return self._pool[self._search.run(start, size, work, _MOST_SWAPS)]
 
 
-class CompactSelector(ModelSelector):
+class CompactSelector(WholeSelector):
     """Keep the rows whose model does best on all the others.
 
     Rows that the model of all rows gets wrong are set aside as noise. The search starts from random
@@ -186,9 +191,9 @@ class CompactSelector(ModelSelector):
         self.tolerance = tolerance
         self.random_state = random_state
 
-    def _select(self, X: Matrix, codes: np.ndarray) -> np.ndarray:
+    def _choose(self, source: Source) -> np.ndarray:
         model, random = for_codes(self._template, self.classes_), generator(self.random_state)
         if self.budget is None:
-            return fewest_rows(model, X, codes, self.tolerance, random)
-        budget = rows_allowed(self.budget, len(codes), len(self.classes_))
-        return compact_rows(model, X, codes, budget, random)
+            return fewest_rows(model, source, self.tolerance, random)
+        budget = rows_allowed(self.budget, int(source.sizes.sum()), len(self.classes_))
+        return compact_rows(model, source, budget, random)

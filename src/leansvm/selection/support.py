@@ -1,19 +1,21 @@
 """Lossless selection: the rows that decide the model of all rows."""
 
+from functools import partial
+
 import numpy as np
 from sklearn.base import clone
 
 from leansvm.estimators.l1svc import L1SVC
 from leansvm.estimators.svc import SVC
 from leansvm.kernels.rows import Matrix
-from leansvm.selection.base import ModelSelector
 from leansvm.selection.models import Model, margins, problem_signs, working_copy
+from leansvm.selection.whole import Source, WholeSelector
 
 # Margins of the L1 programme are exact up to this.
 _ROUNDING = 1e-7
 
 
-class SupportSelector(ModelSelector):
+class SupportSelector(WholeSelector):
     """Keep the support vectors, and whatever else it takes to get the same model from them.
 
     `estimator_` has every parameter that depends on the rows fixed at its value for all of them:
@@ -46,55 +48,62 @@ class SupportSelector(ModelSelector):
     def __init__(self, estimator: Model | None = None) -> None:
         self.estimator = estimator
 
-    def _select(self, X: Matrix, codes: np.ndarray) -> np.ndarray:
-        y = self.classes_[codes]
-        whole = working_copy(self._template).fit(X, y)
+    def _choose(self, source: Source) -> np.ndarray:
+        whole = source.fit(working_copy(self._template), self.classes_)
         if whole.class_weight is not None:
             named = zip(self.classes_.tolist(), whole.class_weight_.tolist(), strict=True)
             self._template.set_params(class_weight=dict(named))
-        kept = np.zeros(len(codes), bool)
-        kept[whole.support_] = True
-        firsts = np.unique(codes, return_index=True)[1]
-        kept[firsts[whole.n_support_ == 0]] = True
+        kept = np.union1d(whole.support_, source.firsts[whole.n_support_ == 0])
         if isinstance(whole, L1SVC):
-            self._hold_minimum(whole, X, codes, kept)
-        else:
-            kept[_intercept_bounds(whole, X, codes, ~kept)] = True
-        return np.flatnonzero(kept)
+            return self._hold_minimum(whole, source, kept)
+        # A single free coefficient can be the rounding left over from the others' sum.
+        if not len(loose := np.flatnonzero(whole.n_on_margin_ <= 1)):
+            return kept
+        return np.append(kept, source.find(partial(_intercept_bounds, whole, loose), kept))
 
-    def _hold_minimum(self, whole: L1SVC, X: Matrix, codes: np.ndarray, kept: np.ndarray) -> None:
+    def _hold_minimum(self, whole: L1SVC, source: Source, kept: np.ndarray) -> np.ndarray:
         """Rescale alpha, and admit rows until the minimum found for the kept ones is that of all.
 
         The support alone can have further minima, which put other rows inside the margin.
         """
-        weights = whole.class_weight_[codes]
-        signs = problem_signs(whole, len(self.classes_))[codes]
+        weights = whole.class_weight_
         while True:
-            self._template.set_params(alpha=float(whole.alpha * weights.sum() / (weights @ kept)))
-            model = clone(self._template).fit(X[kept], self.classes_[codes[kept]])
-            found = margins(model.decision_function(X), signs)
-            found[kept | (weights == 0)] = np.inf
-            wrong = np.flatnonzero(found.min(axis=1) < 1 - _ROUNDING)
-            if not len(wrong):
-                return
+            X, codes = source.take(kept)
+            share = weights[codes].sum() / (weights @ source.sizes)
+            self._template.set_params(alpha=float(whole.alpha / share))
+            model = clone(self._template).fit(X, self.classes_[codes])
             # The worst few usually put the others right.
-            order = np.argsort(found[wrong].min(axis=1), kind="stable")
-            kept[wrong[order[: 1 + kept.sum() // 10]]] = True
+            wrong = source.find(partial(_worst_inside, model, 1 + len(kept) // 10), kept)
+            if not len(wrong):
+                return kept
+            kept = np.union1d(kept, wrong)
 
 
-def _intercept_bounds(whole: SVC, X: Matrix, codes: np.ndarray, others: np.ndarray) -> list[int]:
-    """The rows that limit an intercept which no free support vector pins down.
+def _worst_inside(
+    model: L1SVC, count: int, X: Matrix, codes: np.ndarray, others: np.ndarray
+) -> np.ndarray:
+    """Up to `count` rows that are furthest inside the margin."""
+    if not len(codes):
+        return codes
+    signs = problem_signs(model, len(model.classes_))[codes]
+    least = margins(model.decision_function(X), signs).min(axis=1)
+    wrong = np.flatnonzero(others & (model.class_weight_[codes] > 0) & (least < 1 - _ROUNDING))
+    return wrong[np.argsort(least[wrong], kind="stable")[:count]]
+
+
+def _intercept_bounds(
+    whole: SVC, loose: np.ndarray, X: Matrix, codes: np.ndarray, others: np.ndarray
+) -> np.ndarray:
+    """The rows that limit the intercepts of the `loose` problems, which no free row pins down.
 
     Such an intercept is the middle of an interval, whose ends can be set by the nearest row outside
     the margin on either side.
     """
     signs, bounds = problem_signs(whole, len(whole.classes_)), []
-    # A single free coefficient can be the rounding left over from the others' sum.
-    loose = np.flatnonzero(whole.n_on_margin_ <= 1)
     for code in np.flatnonzero(signs[:, loose].any(axis=1) & (whole.class_weight_ > 0)):
         rows = np.flatnonzero(others & (codes == code))
         if len(rows):
             scores = whole.decision_function(X[rows]).reshape(len(rows), -1)
             own = loose[signs[code, loose] != 0]
             bounds += rows[(scores[:, own] * signs[code, own]).argmin(axis=0)].tolist()
-    return bounds
+    return np.array(bounds, int)

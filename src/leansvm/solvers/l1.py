@@ -34,6 +34,7 @@ Mask = NDArray[np.bool_]
 
 _SMALLEST_SAMPLE = 400
 _SAMPLE_GROWTH = 4
+_HEAVY = 20
 _BATCH = 32
 _MARGIN_WIDTH = 1e-6
 # Below this share of nonzero entries, sparse pivots cost less than dense Newton steps.
@@ -155,9 +156,12 @@ def _estimate(problem: _Problem, effort: _Effort) -> _Point:
     if count <= _SMALLEST_SAMPLE:
         point = _point(problem, np.zeros(X.shape[1]), 0.0, np.full(count, 0.5))
     else:
-        rows = np.random.default_rng(0).choice(count, count // _SAMPLE_GROWTH, replace=False)
-        rows.sort()
-        sample = _Problem(X[rows], signs[rows], shares[rows] / shares[rows].sum(), alpha)
+        drawn = np.random.default_rng(0).choice(count, count // _SAMPLE_GROWTH, replace=False)
+        # Chance must not decide about a row that outweighs many others.
+        heavy = shares > _HEAVY / count
+        rows = np.flatnonzero(heavy | (np.bincount(drawn, minlength=count) > 0))
+        weights = shares[rows] * np.where(heavy[rows], 1, _SAMPLE_GROWTH)
+        sample = _Problem(X[rows], signs[rows], weights / weights.sum(), alpha)
         rough = _estimate(sample, _ROUGH)
         point = _point(problem, rough.coef, rough.intercept, _spread(rough.dual, rows, count))
     return _improve(problem, point, effort)[0]

@@ -5,7 +5,7 @@ solved by the same loop, so most rows are scored only when the model has changed
 """
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -31,11 +31,67 @@ class Data(Protocol):
     def survey(self, tol: float) -> State:
         """Measure the optimality conditions over all rows."""
 
-    def candidates(self, size: int, state: State, tol: float) -> Pool:
-        """Hand over the rows that are most worth solving for."""
+    def candidates(self, size: int, state: State, tol: float) -> Any:
+        """Hand over about `size` rows, those that are most worth solving for."""
 
-    def absorb(self, part: Pool) -> None:
+    def absorb(self, part: Any) -> None:
         """Apply the changes in the candidates' coefficients to all residuals."""
+
+
+class Whole(Data, Protocol):
+    """All of a problem's rows, whose residuals may be rough until they are verified."""
+
+    #: The least gap that is worth reaching before that.
+    noise: float
+
+    def verify(self) -> None:
+        """Make the residuals that could decide the gap exact, and go on in float64."""
+
+    def obstacle(self) -> Status | None:
+        """The limit that has been reached, if any."""
+
+
+Some = TypeVar("Some", bound=Data)
+#: Closes a part's gap to a goal. It returns False if the precision or the steps run out first.
+Method = Callable[[Any, float], bool]
+#: How many candidates to take in the next round toward a tolerance, and how to solve for them.
+Plan = Callable[[Some, State, float], tuple[int, Method]]
+Report = Callable[[float], None]
+
+
+def improve(data: Some, tol: float, plan: Plan[Some], report: Report = lambda gap: None) -> bool:
+    """Close the gap to `tol`. Return False if the precision or the steps run out first."""
+    while (state := data.survey(tol)).gap > tol:
+        report(state.gap)
+        size, method = plan(data, state, tol)
+        part = data.candidates(size, state, tol)
+        # Accuracy is wasted on a part while many rows outside it still have to move.
+        settled = state.violators <= 0.05 * size and state.free + state.violators <= size
+        goal = AIM * (tol if settled or size == len(data) else max(tol, state.gap / 10))
+        going = method(part, goal)
+        data.absorb(part)
+        if not going:
+            return False
+    return True
+
+
+def converge(data: Whole, tol: float, plan: Plan[Any], report: Report) -> tuple[State, Status]:
+    """Improve until the gap over all rows, in float64, is at most `tol`, or cannot get there."""
+    goal = _goal(len(data), tol)
+    for _ in range(_ATTEMPTS):
+        improve(data, max(AIM * goal, data.noise), plan, report)
+        data.verify()
+        state = data.survey(goal)
+        if state.gap <= tol:
+            return state, Status.OPTIMAL
+        if data.obstacle():
+            break
+    return state, data.obstacle() or Status.PRECISION_LIMIT
+
+
+def step_limit(count: int, max_steps: int | None) -> int:
+    """The user's limit, or one that only a hopeless problem of `count` rows reaches."""
+    return max(10**8, 10**4 * count) if max_steps is None else max_steps
 
 
 def solve(
@@ -44,47 +100,53 @@ def solve(
     tol: float,
     team: Team,
     max_steps: int | None = None,
-    report: Callable[[float], None] = lambda gap: None,
+    report: Report = lambda gap: None,
 ) -> Solution:
-    """Solve until the gap over all rows, in float64, is at most `tol`, or cannot get there."""
+    """Solve a problem whose rows are in memory."""
     count = len(problem.rows)
     if not count:
         return Solution(problem.start, 0.0, 0.0, 0.0, 0.0, 0, 0, Status.OPTIMAL)
-    goal = min(tol, _FULL_PRECISION) if count <= TINY else tol
     # Float32 comes first wherever its rounding is small beside the margin.
     noise = gram.rounding(problem.rows, SINGLE).mean() * np.max(problem.upper - problem.lower)
     coarse = count > TINY and noise * count**0.5 < 0.1
-    limit = max(10**8, 10**4 * count) if max_steps is None else max_steps
+    limits = step_limit(count, max_steps), _ceiling(gram, problem)
     repeats = bool(np.bincount(problem.rows).max() > 1)
-    work = Work(gram, team, SINGLE if coarse else DOUBLE, limit, _ceiling(gram, problem), repeats)
+    work = Work(gram, team, SINGLE if coarse else DOUBLE, *limits, repeats)
     if isinstance(gram, LinearGram) and count > gram.block_sizes[0] and not problem.split:
-        start, work.kernel_values = head_start(gram, problem, goal, team)
+        start, work.kernel_values = head_start(gram, problem, _goal(count, tol), team)
         problem = problem._replace(start=start)
-    pool = WholePool(work, problem)
 
-    for _ in range(_ATTEMPTS):
-        precision = work.precision
-        improve(pool, work, max(AIM * goal, 30 * noise if precision is SINGLE else 0), report)
-        pool.snap()
-        size = np.sqrt(np.sum(pool.b**2)) + np.sqrt(np.sum(problem.start**2))
-        pool.verify(32 * size * gram.rounding(problem.rows, precision))
-        state = pool.survey(goal)
-        if state.gap <= tol or work.obstacle(pool.b):
-            break
-
-    status = Status.OPTIMAL if state.gap <= tol else work.obstacle(pool.b) or Status.PRECISION_LIMIT
-    squared_norm = float(np.sum(pool.b * (problem.targets - pool.r)))
+    pool = WholePool(work, problem, 30 * noise if coarse else 0.0)
+    state, status = converge(pool, tol, _plan, report)
     first, last = state.intercepts
     return Solution(
         pool.b,
         (first + last) / 2,
         (first - last) / 2,
         state.gap,
-        squared_norm,
+        float(np.sum(pool.b * (problem.targets - pool.r))),
         work.steps,
         work.kernel_values,
         status,
     )
+
+
+def _goal(count: int, tol: float) -> float:
+    return min(tol, _FULL_PRECISION) if count <= TINY else tol
+
+
+def _plan(pool: Pool, state: State, tol: float) -> tuple[int, Method]:
+    """A quarter of many rows goes through the loop again, and few rows are solved as a block."""
+    gram, count = pool.work.gram, len(pool)
+    # All free rows should fit, or each round would undo much of the one before.
+    wanted = int(1.5 * state.free) + min(2 * state.violators, state.free)
+    block = min(max(wanted, gram.block_sizes[0]), gram.block_sizes[1])
+    if count // 4 > 2 * block:
+        return count // 4, lambda part, goal: improve(part, goal, _plan)
+    size = count if count <= 1.25 * block else block
+    # Steps that are cheap beside the round's update of all rows may save another round.
+    spare = int(0.002 * gram.cost * gram.effort(count, size) / size)
+    return size, lambda part, goal: solve_block(part, goal, AIM * tol, spare)
 
 
 def _ceiling(gram: Gram, problem: Problem) -> float:
@@ -95,31 +157,3 @@ def _ceiling(gram: Gram, problem: Problem) -> float:
     return max(
         1e-3 * max(1, np.abs(problem.targets).max()) / typical, 2 * np.abs(problem.start).sum()
     )
-
-
-def improve(
-    data: Data, work: Work, tol: float, report: Callable[[float], None] = lambda gap: None
-) -> bool:
-    """Close the gap to `tol`. Return False if the precision or the steps run out first."""
-    while (state := data.survey(tol)).gap > tol:
-        report(state.gap)
-        # All free rows should fit, or each round would undo much of the one before.
-        wanted = int(1.5 * state.free) + min(2 * state.violators, state.free)
-        block = int(np.clip(wanted, *work.gram.block_sizes))
-        nested = len(data) // 4 > 2 * block
-        size = len(data) // 4 if nested else len(data) if len(data) <= 1.25 * block else block
-        part = data.candidates(size, state, tol)
-
-        # Accuracy is wasted on a part while many rows outside it still have to move.
-        settled = state.violators <= 0.05 * size and state.free + state.violators <= size
-        goal = AIM * (tol if settled or size == len(data) else max(tol, state.gap / 10))
-        if nested:
-            going = improve(part, work, goal)
-        else:
-            # Steps that are cheap beside the round's update of all rows may save another round.
-            spare = int(0.002 * work.gram.cost * work.gram.effort(len(data), size) / size)
-            going = solve_block(part, goal, AIM * tol, spare)
-        data.absorb(part)
-        if not going:
-            return False
-    return True

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from leansvm.kernels.gram import DOUBLE, Gram
-from leansvm.kernels.jit import compiled
 from leansvm.kernels.threads import Team
-from leansvm.solvers.chance import chance
-from leansvm.solvers.problem import Problem, State, Status, Survey, survey
+from leansvm.solvers.problem import Problem, State, Status, snap, survey
+from leansvm.solvers.ranking import fill_slack, fill_worth
 
 
 @dataclass
@@ -39,8 +38,8 @@ class Work:
         """`K[which][:, columns] @ by`."""
         repeats: Any = slice(None)
         if self.repeats:
-            which, repeats = _distinct(which)
-            columns, merged = _distinct(columns)
+            which, repeats = distinct(which)
+            columns, merged = distinct(columns)
             by = np.bincount(merged, by)
         columns, by = columns[by != 0], by[by != 0]
         if not len(which) * len(columns):
@@ -82,7 +81,7 @@ class Pool:
             self.work.draws += 1
             # Free rows leave half of the room to violators if those need it.
             share = max(size / 2, size - 2 * state.violators) / max(state.free, 1)
-            worth = self._for_rows(_worth, state, share, tol, self.work.draws)
+            worth = self._for_rows(fill_worth, state, share, tol, self.work.draws)
             places = np.sort(np.argpartition(worth, -size)[-size:])
         rows, lower, upper, b, r = (
             array[places] for array in (self.rows, self.lower, self.upper, self.b, self.r)
@@ -123,26 +122,22 @@ class WholePool(Pool):
     the row's *slack*: the distance from where it would affect the gap.
     """
 
-    def __init__(self, work: Work, problem: Problem) -> None:
+    def __init__(self, work: Work, problem: Problem, noise: float) -> None:
         rows, self.targets, lower, upper, start, split = problem
         r = self.targets - work.apply(rows, rows, start)
         super().__init__(work, rows, lower, upper, start.copy(), r, split, rows[:0])
-        self.doubt = np.zeros(len(rows))
+        self.doubt, self.noise = np.zeros(len(rows)), noise
+        self._start_size = np.sqrt(np.sum(start**2))
 
-    def snap(self) -> None:
-        """Bind the coefficients that only rounding keeps free, lest they pin the intercept."""
-        reach = 1e-13 * np.abs(self.b).max()
-        for bound in self.lower, self.upper:
-            np.copyto(
-                self.b,
-                bound,
-                where=np.abs(self.b - bound) < np.minimum(reach, (self.upper - self.lower) / 2),
-            )
+    def obstacle(self) -> Status | None:
+        return self.work.obstacle(self.b)
 
-    def verify(self, doubt: np.ndarray) -> None:
-        """Add to the doubt, and recompute in float64 the residuals that it makes uncertain."""
-        self.work.precision = DOUBLE
-        self.doubt += doubt
+    def verify(self) -> None:
+        """Add rounding to the doubt, and recompute the residuals that it makes uncertain."""
+        snap(self.b, self.lower, self.upper)
+        size = np.sqrt(np.sum(self.b**2)) + self._start_size
+        self.doubt += 32 * size * self.work.gram.rounding(self.rows, self.work.precision)
+        self.work.precision, self.noise = DOUBLE, 0.0
         while len(unsure := np.flatnonzero(self.doubt > self._slack(self))):
             exact = self.targets[unsure] - self.work.apply(self.rows[unsure], self.rows, self.b)
             # Rounding errors are estimates. Where one proves too low, all the others are raised.
@@ -163,61 +158,10 @@ class WholePool(Pool):
         return affected
 
     def _slack(self, judge: Pool) -> np.ndarray:
-        return self._for_rows(_slack, judge.survey(0.0))
+        return self._for_rows(fill_slack, judge.survey(0.0))
 
 
-def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`np.unique` with its inverse, but without a sort."""
     present = np.bincount(rows) > 0
     return np.flatnonzero(present), np.cumsum(present)[rows] - 1
-
-
-@compiled
-def _slack(
-    lower: np.ndarray,
-    upper: np.ndarray,
-    b: np.ndarray,
-    r: np.ndarray,
-    slack: np.ndarray,
-    state: Survey,
-) -> None:
-    top, bottom = min(state.top, state.intercept), max(state.bottom, state.intercept)
-    for i in range(len(b)):
-        below = top - r[i] if b[i] < upper[i] else np.inf
-        above = r[i] - bottom if b[i] > lower[i] else np.inf
-        slack[i] = max(min(below, above), 0.0)
-
-
-@compiled
-def _worth(
-    lower: np.ndarray,
-    upper: np.ndarray,
-    b: np.ndarray,
-    r: np.ndarray,
-    worth: np.ndarray,
-    state: Survey,
-    share: float,
-    tol: float,
-    seed: int,
-) -> None:
-    """Rank rows: the pair that makes the gap, free rows, violators, and then the nearest others.
-
-    The worst violators lie close together and add few support vectors, so violators are drawn at
-    random, and so is the `share` of the free rows that is sure of a place.
-    """
-    highest = lowest = 0
-    for i in range(len(b)):
-        draw = chance(seed, i)
-        rises, falls = b[i] < upper[i], b[i] > lower[i]
-        violation = max(
-            r[i] - state.intercept if rises else -np.inf,
-            state.intercept - r[i] if falls else -np.inf,
-        )
-        worth[i] = tol + draw if violation > tol / 2 else violation
-        if rises & falls & (draw < share):
-            worth[i] = tol + 1
-        if rises & (r[i] == state.top):
-            highest = i
-        if falls & (r[i] == state.bottom):
-            lowest = i
-    worth[highest] = worth[lowest] = np.inf

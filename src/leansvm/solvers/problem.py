@@ -50,6 +50,16 @@ def rebalanced(b: np.ndarray, lower: np.ndarray, upper: np.ndarray, total: float
     return b
 
 
+def snap(b: np.ndarray, lower: np.ndarray, upper: np.ndarray, size: float = 0.0) -> None:
+    """Bind the coefficients that only rounding keeps free, lest they pin the intercept.
+
+    `size` is that of any larger numbers that they were computed from.
+    """
+    reach = np.minimum(1e-13 * max(size, np.abs(b).max()), (upper - lower) / 2)
+    for bound in lower, upper:
+        np.copyto(b, bound, where=np.abs(b - bound) < reach)
+
+
 class Solution(NamedTuple):
     coefficients: np.ndarray
     #: With two groups, the mean of their intercepts.
@@ -118,14 +128,27 @@ def measure(
         bottom = min(bottom, r[i] if falls else np.inf)
         if rises & falls:
             total, free = total + r[i], free + 1
+    intercept = centre(top, bottom, total, free)
+    violators = count_violators(lower, upper, b, r, intercept, tol)
+    return max(top - bottom, 0.0), intercept, top, bottom, free, violators
+
+
+@compiled
+def centre(top: float, bottom: float, total: float, free: int) -> float:
+    """The intercept: the mean residual of the free rows, or else the middle of its range."""
     if free:
-        intercept = total / free
-    elif top > -np.inf and bottom < np.inf:
-        intercept = (top + bottom) / 2
-    else:
-        intercept = top if top > -np.inf else bottom
+        return total / free
+    if top > -np.inf and bottom < np.inf:
+        return (top + bottom) / 2
+    return top if top > -np.inf else bottom
+
+
+@compiled
+def count_violators(
+    lower: np.ndarray, upper: np.ndarray, b: np.ndarray, r: np.ndarray, intercept: float, tol: float
+) -> int:
     violators = 0
     for i in range(len(b)):
         rises, falls = b[i] < upper[i], b[i] > lower[i]
         violators += (rises != falls) & ((r[i] - intercept) * (rises - falls) > tol / 2)
-    return max(top - bottom, 0.0), intercept, top, bottom, free, violators
+    return violators
