@@ -28,7 +28,7 @@ def fit_afresh(data: Any, parameters: dict, runs: int = 1, **environment: str) -
         return pickle.loads((folder / "findings").read_bytes())
 
 
-def _peak_memory() -> float:
+def peak_memory() -> float:
     # getrusage would also count the parent's peak, which a child inherits on Linux.
     status = Path("/proc/self/status")
     found = re.search(r"VmHWM:\s*(\d+) kB", status.read_text()) if status.exists() else None
@@ -46,7 +46,7 @@ def _main(folder: Path) -> None:
         start = perf_counter()
         findings["model"] = SVC(**parameters).fit(X, y)
         findings["fit"].append(perf_counter() - start)
-        findings.setdefault("peak", _peak_memory())
+        findings.setdefault("peak", peak_memory())
         X_test = np.load(folder / "X_test.npy")
         start = perf_counter()
         findings["predictions"] = findings["model"].predict(X_test)
