@@ -16,7 +16,7 @@ from leansvm.kernels.gram import Kernel, overflow
 from leansvm.kernels.rows import Matrix, stacked
 from leansvm.kernels.threads import Team
 from leansvm.solvers.chance import chance
-from leansvm.solvers.pool import distinct
+from leansvm.solvers.pool import distinct, underestimate
 from leansvm.solvers.problem import Problem, Survey, count_violators, survey
 from leansvm.solvers.ranking import fill_slack, fill_worth
 
@@ -184,12 +184,11 @@ def count_unsure(piece: Piece, judge: Survey) -> int:
     return len(unsure(piece, judge))
 
 
-def verified(X: Matrix, piece: Piece, terms: Terms, judge: Survey) -> Piece:
+def verified(X: Matrix, piece: Piece, terms: Terms, judge: Survey, tol: float) -> Piece:
     """Recompute the unsure residuals from the `terms` of the whole model, in float64."""
     places, r, variance = unsure(piece, judge), piece.r.copy(), piece.variance.copy()
     r[places] = piece.targets[places] - terms.at(X, piece.rows[places], 0.0)[0]
-    # Rounding errors are estimates. Where one proves too low, all the others are raised.
-    excess = np.max((r - piece.r)[places] ** 2 / variance[places], initial=0) / _CAUTION**2
-    variance *= max(1, 4 * excess)
+    doubts = _CAUTION * np.sqrt(variance[places])
+    variance *= underestimate((r - piece.r)[places], doubts, tol) ** 2
     variance[places] = 0
     return replace(piece, r=r, variance=variance, effort=terms.effort(len(places)))

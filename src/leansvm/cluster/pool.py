@@ -154,14 +154,14 @@ class SpreadPool:
         parts = self.session.map(function, self._X, self.pieces, *more, kernel=self.work.kernel)
         return self.session.submit(pieces.merged, parts)
 
-    def verify(self) -> None:
+    def verify(self, tol: float) -> None:
         self.work.error, terms = 0.0, self._merged(pieces.model)
         while True:
             [judge] = self.survey(0.0).groups
             if not any(self.session.ask(pieces.count_unsure, self.pieces, judge=judge)):
                 return
             lists = self._X, self.pieces, [terms] * len(self.pieces)
-            self._adopt(self.session.map(pieces.verified, *lists, judge=judge))
+            self._adopt(self.session.map(pieces.verified, *lists, judge=judge, tol=tol))
 
     def obstacle(self) -> Status | None:
         return self.work.status

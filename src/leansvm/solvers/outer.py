@@ -44,7 +44,7 @@ class Whole(Data, Protocol):
     #: The least gap that is worth reaching before that.
     noise: float
 
-    def verify(self) -> None:
+    def verify(self, tol: float) -> None:
         """Make the residuals that could decide the gap exact, and go on in float64."""
 
     def obstacle(self) -> Status | None:
@@ -80,7 +80,7 @@ def converge(data: Whole, tol: float, plan: Plan[Any], report: Report) -> tuple[
     goal = _goal(len(data), tol)
     for _ in range(_ATTEMPTS):
         improve(data, max(AIM * goal, data.noise), plan, report)
-        data.verify()
+        data.verify(tol)
         state = data.survey(goal)
         if state.gap <= tol:
             return state, Status.OPTIMAL

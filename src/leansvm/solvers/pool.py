@@ -132,7 +132,7 @@ class WholePool(Pool):
     def obstacle(self) -> Status | None:
         return self.work.obstacle(self.b)
 
-    def verify(self) -> None:
+    def verify(self, tol: float) -> None:
         """Add rounding to the doubt, and recompute the residuals that it makes uncertain."""
         snap(self.b, self.lower, self.upper)
         size = np.sqrt(np.sum(self.b**2)) + self._start_size
@@ -140,10 +140,9 @@ class WholePool(Pool):
         self.work.precision, self.noise = DOUBLE, 0.0
         while len(unsure := np.flatnonzero(self.doubt > self._slack(self))):
             exact = self.targets[unsure] - self.work.apply(self.rows[unsure], self.rows, self.b)
-            # Rounding errors are estimates. Where one proves too low, all the others are raised.
-            excess = np.max(np.abs(exact - self.r[unsure]) / self.doubt[unsure])
+            factor = underestimate(exact - self.r[unsure], self.doubt[unsure], tol)
             self.r[unsure], self.doubt[unsure] = exact, 0
-            self.doubt *= max(1, 2 * excess)
+            self.doubt *= factor
 
     def _affected(self, part: Pool, change: np.ndarray) -> np.ndarray:
         affected = super()._affected(part, change)
@@ -159,6 +158,14 @@ class WholePool(Pool):
 
     def _slack(self, judge: Pool) -> np.ndarray:
         return self._for_rows(fill_slack, judge.survey(0.0))
+
+
+def underestimate(errors: np.ndarray, doubts: np.ndarray, tol: float) -> float:
+    """Doubts are estimates. If these errors show that some were low, the factor for all others.
+
+    An error far below `tol` says nothing about the doubts that are large enough to matter.
+    """
+    return max(1.0, 2 * np.max(np.abs(errors) / (doubts + tol / 100), initial=0))
 
 
 def distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
