@@ -64,7 +64,9 @@ def efficiency(folder: Path, rows: int | None) -> str:
                 model = SVC(**parameters, n_jobs=threads).fit(lazy, y)
                 wall = perf_counter() - start
             spans = [span for task in stream.data for span in task["startstops"]]
-            busy = sum(span["stop"] - span["start"] for span in spans if span["action"] == "compute")
+            busy = sum(
+                span["stop"] - span["start"] for span in spans if span["action"] == "compute"
+            )
             shared = _among_workers(client) - before
             line = {
                 "Run": f"{WORKERS} workers, driver with n_jobs={threads}",

@@ -29,6 +29,7 @@ ATTRIBUTES = (
     *("support_", "dual_coef_", "intercept_", "coef_", "n_passes_", "cv_results_"),
 )
 LIBSVM_TYPES = ("SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR")  # in the order of its option -s
+LIBSVM_KERNELS = ("linear", "poly", "rbf", "sigmoid")  # and of -t
 
 
 def peer_model(library: Any, parameters: Parameters) -> Any:
@@ -141,11 +142,12 @@ class Libsvm(Contestant):
         return SimpleNamespace(problem=problem, order=order, classes=classes, gamma=gamma)
 
     def fit(self, rows: Any) -> None:
-        given, flags = self.settings.get_params(), {"C": "c", "nu": "n", "epsilon": "p", "tol": "e"}
+        given = self.settings.get_params()
+        flags = {"C": "c", "nu": "n", "epsilon": "p", "tol": "e", "degree": "d", "coef0": "r"}
         options = " ".join(
             f"-{flag} {given[name]}" for name, flag in flags.items() if name in given
         )
-        options += f" -s {self.type} -g {rows.gamma}"
+        options += f" -s {self.type} -t {LIBSVM_KERNELS.index(given['kernel'])} -g {rows.gamma}"
         self.model = self.api.svm_train(rows.problem, f"{options} -m {CACHE_MEGABYTES} -q")
         self.rows = rows
 
@@ -174,7 +176,7 @@ class Libsvm(Contestant):
 
 class Liblinear(Contestant):
     def __init__(self, parameters: Parameters, passes: int) -> None:
-        settings = {name: value for name, value in parameters.items() if name != "kernel"}
+        settings = {name: parameters[name] for name in {"C", "tol"} & set(parameters)}
         self.model = svm.LinearSVC(loss="hinge", max_iter=passes, random_state=0, **settings)
 
     def note(self) -> str:

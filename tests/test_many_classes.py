@@ -116,9 +116,10 @@ def test_consistent_pairs_are_coupled_exactly():
 
 def test_probabilities_on_very_few_rows():
     X, y = load_iris(return_X_y=True)
-    with pytest.raises(ValueError, match="too few rows"):
-        SVC(probability=True).fit(X[::50], y[::50])
-    for step in 25, 5:
+    assert SVC(probability=True).fit(X[::50], y[::50]).score(X[::50], y[::50]) == 1
+    lonely = SVC(probability=True, C=10).fit(X[49:], y[49:])
+    assert lonely.predict_proba(X[:50])[:, 0].min() > lonely.predict_proba(X[50:])[:, 0].max()
+    for step in 50, 25, 5:
         model = SVC(probability=True, class_weight="balanced").fit(X[::step], y[::step])
         np.testing.assert_array_equal(model.predict_proba(X).argmax(axis=1), model.predict(X))
     assert model.score(X, y) > 0.85

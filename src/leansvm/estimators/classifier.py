@@ -94,10 +94,7 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelMachine):
             gram = self._gram(X, weights, codes)
             weights = weights * self.class_weight_[codes]
             binaries = self._binaries(codes, weights > 0)
-            folds = None
-            if self.probability:
-                folding = self._folding(np.bincount(codes, weights > 0))
-                folds = calibration.assign_folds(codes, weights, *folding)
+            folds = self._folds(codes, weights)
 
             def job(solver: Solver, k: int) -> Part:
                 return self._part(solver, binaries[k], weights, folds, earlier.get(k))
@@ -137,17 +134,21 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelMachine):
         first, second = sorted([positive, negative])
         return f"The classes {names[first]} and {names[second]}"
 
-    def _folding(self, counts: np.ndarray) -> tuple[int, int]:
-        """The seed and the number of calibration's folds, given each class's rows with weight."""
-        if lonely := self.classes_[counts == 1].tolist():
-            raise ValueError(
-                f"The class {lonely[0]!r} has too few rows for probability=True, which holds rows "
-                "out: each class needs at least 2."
-            )
+    def _folding(self) -> tuple[int, int]:
+        """The seed and the number of calibration's folds."""
         seed = (
             0 if self.random_state is None else check_random_state(self.random_state).randint(2**31)
         )
-        return seed, calibration.fold_count(len(counts))
+        return seed, calibration.fold_count(len(self.classes_))
+
+    def _folds(self, codes: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
+        """Each row's fold for calibration, if that is wanted. A class's only row has -1."""
+        if not self.probability:
+            return None
+        lonely = np.bincount(codes, weights > 0) == 1
+        return np.where(
+            lonely[codes], -1, calibration.assign_folds(codes, weights, *self._folding())
+        )
 
     def _part(
         self,
@@ -164,6 +165,8 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelMachine):
         if folds is None:
             return Part(positive, negative, fit, None)
         scores = np.empty(len(rows))
+        if (lonely := folds[rows] < 0).any():  # No model without such a row would know its class.
+            scores[lonely] = solver.scores(fit, rows[lonely])
         for fold in range(folds.max() + 1):
             held = folds[rows] == fold
             unseen = self._solve(solver, binary.among(folds != fold), weights, fit)

@@ -41,7 +41,7 @@ def fit_svc(model: SVC, data: Partitions) -> None:
     _set_gamma(model, data, classes=True)
     data = _weighed(data, model.class_weight_)
     counts = census.counts * (model.class_weight_ > 0)
-    folding = model._folding(counts) if model.probability else None
+    folding = model._folding() if model.probability else None
 
     def part(solve: Solve, contest: tuple[int, int | None]) -> Part:
         pose = partial(_classification, contest=contest, C=model.C)

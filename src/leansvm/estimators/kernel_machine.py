@@ -148,7 +148,10 @@ class KernelMachine(BaseEstimator):
         if self.kernel != "linear":
             raise AttributeError("coef_ is only available when using a linear kernel")
         coef = self._weights().T @ self.support_vectors_
-        return sparse.csr_matrix(coef) if sparse.issparse(coef) else coef
+        coef = sparse.csr_matrix(coef) if sparse.issparse(coef) else coef
+        # It is computed anew each time, so a change to it would be lost without a word.
+        (coef.data if sparse.issparse(coef) else coef).flags.writeable = False
+        return coef
 
     def _score(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Pass the outputs for X through `finish`, in batches, so that memory stays flat."""

@@ -11,6 +11,7 @@ from leansvm.estimators.dask_input import ScoresDask, fit_on_cluster, is_dask, l
 from leansvm.estimators.jobs import Fit, Solver, run_jobs
 from leansvm.estimators.kernel_machine import KernelMachine
 from leansvm.solvers.formulations import nu_regression, one_class, regression
+from leansvm.solvers.problem import Status
 
 #: Scores within this share of the offset count as on the boundary of a one-class model.
 BOUNDARY = 1e-10
@@ -68,7 +69,7 @@ class SVR(_Regressor):
     Parameters
     ----------
     C : float, default=1.0
-        The cost of a unit of error beyond `epsilon`.
+        The cost of a unit of error beyond `epsilon`. `float("inf")` allows none.
     epsilon : float, default=0.1
         Errors up to this size, in the units of y, cost nothing.
 
@@ -83,7 +84,7 @@ class SVR(_Regressor):
     C: float = 1.0
     epsilon: float = 0.1
 
-    _rules: ClassVar = KernelMachine._rules | {"C": check.POSITIVE, "epsilon": check.NOT_NEGATIVE}
+    _rules: ClassVar = KernelMachine._rules | {"C": check.COST, "epsilon": check.NOT_NEGATIVE}
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         if is_dask(X):
@@ -92,6 +93,13 @@ class SVR(_Regressor):
 
     def _solve(self, solver: Solver, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Fit:
         return solver.fit(regression(rows, y, self.C * weights, self.epsilon), self.tol)
+
+    def _assemble(self, X: Any, fit: Fit) -> None:
+        if np.inf == self.C and fit.solution.status is Status.DIVERGED:
+            raise ValueError(
+                "No function of this kernel is within epsilon of every target. Use a finite C."
+            )
+        super()._assemble(X, fit)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

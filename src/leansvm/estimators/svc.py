@@ -89,7 +89,7 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
     warm_start: bool = False
 
     _rules: ClassVar = KernelClassifier._rules | {
-        "C": check.number(lambda value: value > 0, "a positive number or infinity"),
+        "C": check.COST,
         "warm_start": check.FLAG,
     }
 

@@ -40,6 +40,7 @@ def number(holds: Callable[[float], bool], wording: str) -> Rule:
 NONE = Rule(lambda v: v is None, "None")
 FLAG = Rule(lambda v: isinstance(v, bool | np.bool_), "True or False")
 POSITIVE = number(lambda v: 0 < v < np.inf, "a positive number")
+COST = number(lambda v: v > 0, "a positive number or infinity")
 NOT_NEGATIVE = number(lambda v: 0 <= v < np.inf, "a number from 0")
 SHARE = number(lambda v: 0 < v <= 1, "a number above 0 and at most 1")
 JOBS = NONE | Rule(lambda v: isinstance(v, Integral) and v != 0, "a whole number other than 0")
