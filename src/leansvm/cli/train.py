@@ -8,6 +8,7 @@ from typer import Option
 
 from leansvm.cli.options import DataArgument, DataOptions, JsonOption, Task
 from leansvm.cli.output import check_output, note, print_json, print_table
+from leansvm.cli.pages import ReportOption, check_report, write_report
 from leansvm.cli.train_options import Format, TrainOptions
 
 
@@ -23,6 +24,7 @@ def train(
     test: Annotated[
         str | None, Option(metavar="DATA", help="Score the model on these rows.")
     ] = None,
+    report: ReportOption = None,
     data_options: DataOptions,
     options: TrainOptions,
     as_json: JsonOption = False,
@@ -40,6 +42,7 @@ def train(
         libsvm_format.check_options(options, output)
     data = read_training(source, test, data_options, options.task)
     check_output(output, data.files)
+    check_report(report, data.files, [output])
     check_pca(options, data.X)
     if file_format == Format.libsvm:
         data = libsvm_format.as_numbers(data)
@@ -53,17 +56,24 @@ def train(
         save(model, output, metadata={"first_index": data.first_index}, format=file_format.value)
 
     facts = describe(model)
-    if as_json:
-        facts |= {"seconds": seconds, **evaluation.scores()}
-        facts |= {"evaluation": evaluation.kind, "n_evaluated": evaluation.n_rows}
-        print_json(facts | ({} if tuning is None else {"tuning": _tuning_facts(tuning)}))
-        return
     lines = summarise(facts, data.first_index)
     if tuning is not None:
         lines |= _tuning_lines(tuning, options.task)
     title, text = evaluation.line()
-    print_table(lines | {"Time": f"{seconds:.2f} s", title: text})
-    note(f"Saved the model to {output}." if output else "Add -o MODEL to save the model.")
+    lines |= {"Time": f"{seconds:.2f} s", title: text}
+    if as_json:
+        facts |= {"seconds": seconds, **evaluation.scores()}
+        facts |= {"evaluation": evaluation.kind, "n_evaluated": evaluation.n_rows}
+        print_json(facts | ({} if tuning is None else {"tuning": _tuning_facts(tuning)}))
+    else:
+        print_table(lines)
+        note(f"Saved the model to {output}." if output else "Add -o MODEL to save the model.")
+    if report is not None:
+        from leansvm.cli.train_page import train_page
+
+        write_report(
+            report, lambda: train_page(source, data, model, options, evaluation, tuning, lines)
+        )
 
 
 def _tuning_facts(tuning: Any) -> dict[str, Any]:

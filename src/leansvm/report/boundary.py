@@ -114,17 +114,11 @@ def plot_boundary(
 
 
 def _codes(scorer: Scorer, X: Any, y: Any) -> np.ndarray:
-    """Each row's place among the model's classes."""
     if scorer.detects_outliers:
         return np.ones(X.shape[0], int)
     if y is None or np.size(y) != X.shape[0]:
         raise ValueError("A classifier's boundary needs a label in y for each row.")
-    y = np.ravel(y)
-    known = np.isin(y, scorer.classes)
-    if not known.all():
-        raise ValueError(f"y holds {short(y[~known][0])!r}, which is not a class of the model.")
-    order = np.argsort(scorer.classes)
-    return order[np.searchsorted(scorer.classes, y, sorter=order)]
+    return scorer.codes(np.ravel(y))
 
 
 def _first_stage(scorer: Scorer, X: Any, width: int) -> int | None:
@@ -146,7 +140,7 @@ def _project(
         across = np.ravel(as_dense(scorer.prepared(X, stop=stage)))
         name = short("".join(names_after(scorer.steps[:stage], X, names)), 50)
     else:
-        across, name = widest_direction(prepared, scores), "Direction of the widest other spread"
+        across, name = widest_direction(prepared, scores), "Main direction of the remaining spread"
         joint = ":\n" if len(title) > 28 else ": "
         title = f"Projection of {prepared.shape[1]:,} features" + (joint + title) * bool(title)
     name_axes(ax, name, "The model's score", title)

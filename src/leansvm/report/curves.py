@@ -22,7 +22,7 @@ def plot_rows_kept(
     ----------
     curves : dict of lists
         Each method's points: a `Point` of a `Trial`, or a dict with "rows", "accuracy" and
-        perhaps "spread". Accuracies run from 0 to 1.
+        perhaps "spread". Accuracies run from 0 to 1. A method named "random" is grey.
     all_rows : float, optional
         The accuracy with all rows.
     ax : Axes, optional
@@ -81,7 +81,8 @@ def _draw(
     styles, banded = zip(cycle(COLOURS), cycle("osD^vP")), False
     for method, points in curves.items():
         x, accuracy, spread = _columns(points, cost)
-        colour, marker = (GREY, ".") if method == "random" else next(styles)
+        baseline = str(method).lower().startswith("random")
+        colour, marker = (GREY, ".") if baseline else next(styles)
         size = 8 if len(x) == 1 else 4.5 if len(x) <= 20 else 0
         handle: Any = ax.plot(x, accuracy, color=colour, marker=marker, ms=size, lw=1.7)[0]
         if len(x) == 1:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 from scipy.ndimage import gaussian_filter
 
@@ -38,11 +39,6 @@ def plane(
         grid = type(rows)(grid, columns=rows.columns)
     grid = scorer.prepared(grid, stage)
 
-    def shade(values: np.ndarray, level: float, colour: str) -> None:
-        if values.max() > level:
-            bounds = [max(level, values.min() - 1), values.max() + 1]
-            ax.contourf(xs, ys, values.reshape(_STEPS, -1), bounds, colors=[colour], alpha=_TINT)
-
     def line(values: np.ndarray, level: float, kind: str) -> None:
         if values.min() < level < values.max():
             style: dict[str, Any] = {f"{name}s": [value] for name, value in _LINES[kind].items()}
@@ -50,22 +46,23 @@ def plane(
 
     if problem is not None:
         scores = scorer.scores(grid, problem)
-        shade(-scores, -scorer.threshold, colours[0])
-        shade(scores, scorer.threshold, colours[1])
+        answers = (scores >= scorer.threshold).astype(int)
         for level, kind in _levels(scorer):
             line(scores, level, kind)
     else:
-        scores, predicted = scorer.scores(grid), scorer.svm.predict(grid)
+        scores, answers = scorer.scores(grid), scorer.codes(scorer.svm.predict(grid))
         sides = [scorer.sides(each) for each in range(scorer.count)]
-        for code, label in enumerate(scorer.classes):
+        for code in range(len(scorer.classes)):
             # Votes come in whole cells, and a slight blur takes the steps out of their outline.
-            won = gaussian_filter((predicted == label).reshape(_STEPS, -1).astype(float), 1)
-            shade(won, 0.5, colours[code])
+            won = gaussian_filter((answers == code).reshape(_STEPS, -1).astype(float), 1)
             line(won, 0.5, "boundary")
             # A class's margin is where the closest of its problems gives it a score of 1.
             signs = np.array([(code == above) - (code == below) for below, above in sides])
             line((scores * signs)[:, signs != 0].min(axis=1), 1, "margin")
-    ax.set(xlim=(xs[0], xs[-1]), ylim=(ys[0], ys[-1]))
+    tints = to_rgba_array(list(colours), _TINT)[answers.reshape(_STEPS, -1)]
+    extent = xs[0], xs[-1], ys[0], ys[-1]
+    ax.imshow(tints, extent=extent, origin="lower", aspect="auto", interpolation="none")
+    ax.set(xlim=extent[:2], ylim=extent[2:])
     return points
 
 

@@ -80,6 +80,14 @@ class Scorer:
         scores = (self._raw.decision_function(take(prepared, batch)) for batch in batches)
         return np.concatenate([each.reshape(len(each), -1)[:, problems].copy() for each in scores])
 
+    def codes(self, y: np.ndarray) -> np.ndarray:
+        """Each label's place among the classes."""
+        labels, places = np.unique(y, return_inverse=True)
+        known = {label: code for code, label in enumerate(self.classes.tolist())}
+        if unknown := [label for label in labels.tolist() if label not in known]:
+            raise ValueError(f"y holds {unknown[0]!r}, which is not a class of the model.")
+        return np.array([known[label] for label in labels.tolist()])[places]
+
     def sides(self, problem: int) -> tuple[int | None, int]:
         """The places of a problem's negative and positive class. None is all the others."""
         if not self.pairwise:

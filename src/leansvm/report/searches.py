@@ -40,6 +40,9 @@ def plot_sweep(
     'Threshold'
     """
     ax = _line_over_bars(ax, name, values, ("Accuracy", accuracies), (counted, counts), "{:,.0f}")
+    # A scale of less than two points would make much of chance differences.
+    low, high = ax.get_ylim()
+    ax.set_ylim(min(low, high - 0.02), high)
     show_shares(ax)
     ax.set_label(
         "The line is the accuracy, on the left scale. The bars are the "

@@ -95,7 +95,7 @@ def name_axes(ax: Axes, x: str, y: str, title: str = "") -> None:
 def add_legend(ax: Axes, entries: Sequence[tuple[Any, str]], width: int = 66) -> None:
     """Put a legend of handles and texts below the axes, in lines of about `width` letters."""
     handles, texts = zip(*entries, strict=True)
-    below = ax.transAxes + ScaledTranslation(0, -0.46, ax.figure.dpi_scale_trans)
+    below = ax.transAxes + ScaledTranslation(0, -0.52, ax.figure.dpi_scale_trans)
     legend = ax.legend(
         handles,
         # Matplotlib would drop an entry whose text starts with an underscore.

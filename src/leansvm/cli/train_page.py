@@ -1,0 +1,106 @@
+"""The page of ``leansvm train --report``."""
+
+from typing import Any
+
+import numpy as np
+
+from leansvm.cli.evaluation import Evaluation
+from leansvm.cli.labels import as_classes
+from leansvm.cli.models import fit_model
+from leansvm.cli.options import Task
+from leansvm.cli.page_parts import add_answers, add_boundary, add_images, feature_names, set_height
+from leansvm.cli.pages import name_of
+from leansvm.cli.train_options import TrainOptions
+from leansvm.estimators import folds
+from leansvm.estimators.pipelines import Tuning
+from leansvm.estimators.steps import steps_of
+from leansvm.files import Dataset
+from leansvm.report import Page, plot_pca_sizes, plot_predictions, plot_weights
+
+_KINDS = {
+    Task.classify: "A classifier",
+    Task.regress: "A regression model",
+    Task.outliers: "An outlier detector",
+}
+# Beyond this many binary problems times features, the weights and their names are too costly.
+_MAX_WEIGHTS = 2 * 10**6
+
+
+def train_page(
+    source: str,
+    data: Dataset,
+    model: Any,
+    options: TrainOptions,
+    evaluation: Evaluation,
+    tuning: Tuning | None,
+    lines: dict[str, str],
+) -> Page:
+    """The page of a fitted pipeline. `lines` is what the command prints."""
+    task, svm = options.task, steps_of(model)[-1]
+    result, highlights = _result(evaluation, data.X.shape[0])
+    highlights |= {"training rows": lines["Rows"], "support vectors": lines["Support vectors"]}
+    page = Page(f"{_KINDS[task]} for {name_of(source)}", result, highlights)
+
+    confused = None
+    if task != Task.outliers and evaluation.values:
+        y, predicted, note = _answers(data, model, options)
+        if task == Task.classify:
+            confused = add_answers(page, as_classes(y, svm.classes_), predicted, note)
+        else:
+            with page.picture("Predictions", note) as ax:
+                plot_predictions(y, predicted, ax=ax)
+    if task != Task.regress:
+        add_boundary(page, model, data, confused)
+    if task == Task.classify:
+        add_images(page, "The support vectors", data, svm.support_)
+    linear = getattr(svm, "kernel", "linear") == "linear"
+    if linear and len(svm.intercept_) * svm.n_features_in_ <= _MAX_WEIGHTS:
+        with page.picture("The features that count") as ax:
+            plot_weights(model, data.X, feature_names=feature_names(data), ax=ax)
+            set_height(ax, 0.8 + 0.24 * max(4, len(ax.get_yticks())))
+    if tuning is not None:
+        _add_tuning(page, tuning, task)
+    page.facts("The model", {name.strip(): line for name, line in lines.items()})
+    return page
+
+
+def _answers(data: Dataset, model: Any, options: TrainOptions) -> tuple[Any, Any, str]:
+    """True and predicted labels of rows that were not trained on, and a sentence about them."""
+    test, kind = data.test, "test rows"
+    if test is None:
+        assert data.y is not None
+        strata = data.y if options.task == Task.classify else np.zeros(len(data.y))
+        held = folds.held_out(strata)
+        test, rest = data.take(held), data.take(folds.others(held, len(data.y)))
+        model, _ = fit_model(options, rest.X, rest.y, quiet=True)
+        kind = "held-out rows, for a second model trained without them"
+    return test.y, model.predict(test.X), f"From {test.X.shape[0]:,} {kind}."
+
+
+def _result(evaluation: Evaluation, n_rows: int) -> tuple[str, dict[str, str]]:
+    if not evaluation.values:
+        return f"The model was trained on {n_rows:,} rows; none could be held out to score it.", {}
+    score, rows = evaluation.values[0], f"{evaluation.n_rows:,} {evaluation.kind} rows"
+    if evaluation.task == Task.classify:
+        return f"The model is right on {score:.2%} of {rows}.", {"accuracy": f"{score:.2%}"}
+    if evaluation.task == Task.outliers:
+        return f"The model flags {score:.2%} of {rows} as outliers.", {"flagged": f"{score:.2%}"}
+    error = f"{float(f'{evaluation.values[1]:.4g}'):,g}"
+    result = f"On {rows}, the model's root mean square error is {error}"
+    if score != score:  # A constant target has no R².
+        return f"{result}.", {"error": error}
+    return f"{result}, and its R² is {score:.3f}.", {"R²": f"{score:.3f}"}
+
+
+def _add_tuning(page: Page, tuning: Tuning, task: Task) -> None:
+    note = f"The search used {tuning.n_rows:,} rows"
+    if len(tuning.candidates) > 1:
+        name = "Cross-validated error" if task == Task.classify else "Variance left unexplained"
+        with page.picture("Error and time against PCA size", f"{note}.", 4.0) as ax:
+            plot_pca_sizes(
+                [each.pca or 0 for each in tuning.candidates],
+                [1 - each.score for each in tuning.candidates],
+                [each.seconds for each in tuning.candidates],
+                error_name=name,
+                ax=ax,
+            )
