@@ -9,6 +9,7 @@ from leansvm.cli import quantities
 from leansvm.cli.methods import Method, RepeatsOption, SeedOption, TestOption
 from leansvm.cli.options import DataOptions, JsonOption, ModelOptions
 from leansvm.cli.output import note, print_json
+from leansvm.cli.pages import ReportOption, check_report, write_report
 
 _THRESHOLDS = "0.1,0.5,1"
 
@@ -40,6 +41,7 @@ def compare(
     ] = 15_000,
     test: TestOption = None,
     seed: SeedOption = 0,
+    report: ReportOption = None,
     data_options: DataOptions,
     model_options: ModelOptions,
     as_json: JsonOption = False,
@@ -64,8 +66,15 @@ def compare(
     )
     if thresholds and plan.thresholds and Method.hinge not in plan.methods:
         raise ValueError("--thresholds is for the method hinge, which --methods leaves out")
-    data = read_training(source or _ask(), test, data_options)
-    (print_json if as_json else print_comparison)(measure(data, plan, model_options))
+    source = source or _ask()
+    data = read_training(source, test, data_options)
+    check_report(report, data.files)
+    facts = measure(data, plan, model_options)
+    (print_json if as_json else print_comparison)(facts)
+    if report is not None:
+        from leansvm.cli.compare_page import compare_page
+
+        write_report(report, lambda: compare_page(source, facts))
 
 
 def _methods(text: str) -> list[Method]:

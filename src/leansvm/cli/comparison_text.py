@@ -1,7 +1,6 @@
 """The result of `compare` as tables for people."""
 
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from typer import echo
 
@@ -16,38 +15,43 @@ _SWEEP_COLUMNS = {
 }
 
 
+class Section(NamedTuple):
+    """A table: its heading, its columns by name, and how to read it."""
+
+    heading: str
+    columns: dict[str, list[str]]
+    note: str = ""
+
+
 def print_comparison(facts: dict[str, Any]) -> None:
     """Print what `comparison.measure` found."""
-    echo("\n\n".join(_sections(facts)))
-
-
-def _sections(facts: dict[str, Any]) -> Iterator[str]:
-    curves, budgets = dict(facts["curves"]), facts["budgets"]
     lines = [
         f"Accuracy on {facts['n_evaluated']:,} {facts['evaluation']} rows",
         f"With all {facts['n_rows']:,} training rows: {facts['accuracy_all']:.2%}",
     ]
-    for point in curves.pop("support", []):
+    for point in facts["curves"].get("support", []):
         lines.append(f"With the {point['rows']:,} support rows: {point['accuracy']:.2%}")
-    yield "\n".join(lines)
+    echo("\n\n".join(["\n".join(lines), *map(_table, sections(facts).values())]))
 
-    if curves:
+
+def sections(facts: dict[str, Any]) -> dict[str, Section]:
+    """The tables, by the key of their facts."""
+    found, budgets = {}, facts["budgets"]
+    if curves := {name: points for name, points in facts["curves"].items() if name != "support"}:
         columns = {"Budget": [f"{budget:,}" for budget in budgets]}
         for name, points in curves.items():
             columns[name] = list(map(_point, points, budgets))
-        title = "Accuracy against rows kept (in brackets, where a method keeps fewer)"
-        draws = f"; random: mean ± deviation of {facts['repeats']:,} draws"
-        yield _table(title + draws * ("random" in curves), columns)
+        note = "in brackets, where a method keeps fewer"
+        note += f"; random: mean ± deviation of {facts['repeats']:,} draws" * ("random" in curves)
+        found["curves"] = Section("Accuracy against rows kept", columns, note)
 
         columns = {"Accuracy": [f"{100 * level:g}%" for level in facts["levels"]]}
         for name, counts in facts["rows_needed"].items():
             columns[name] = ["-" if count is None else f"{count:,}" for count in counts]
-        yield _table("Rows needed (-: not reached at the budgets tried)", columns)
+        note = "a dash: not reached at the budgets tried"
+        found["rows_needed"] = Section("Rows needed", columns, note)
 
-    sweeps = {
-        "thresholds": "The hinge rule by threshold",
-        "alphas": "The L1 model by alpha",
-    }
+    sweeps = {"thresholds": "The hinge rule by threshold", "alphas": "The L1 model by alpha"}
     for key, title in sweeps.items():
         if sweep := facts[key]:
             shown = {name: _SWEEP_COLUMNS[name] for name in sweep[0]}
@@ -55,9 +59,11 @@ def _sections(facts: dict[str, Any]) -> Iterator[str]:
                 heading: [format(line[name], style) for line in sweep]
                 for name, (heading, style) in shown.items()
             }
+            note = ""
             if any(line.get("seen", facts["n_rows"]) < facts["n_rows"] for line in sweep):
-                title += f" (a pass stops at {max(line['rows'] for line in sweep):,} kept rows)"
-            yield _table(title, columns)
+                note = f"a pass stops at {max(line['rows'] for line in sweep):,} kept rows"
+            found[key] = Section(title, columns, note)
+    return found
 
 
 def _point(point: dict[str, Any], budget: int) -> str:
@@ -66,7 +72,8 @@ def _point(point: dict[str, Any], budget: int) -> str:
     return f"{fewer}{point['accuracy']:.2%}{spread}"
 
 
-def _table(title: str, columns: dict[str, list[str]]) -> str:
-    cells = [[name, *texts] for name, texts in columns.items()]
+def _table(section: Section) -> str:
+    title = section.heading + f" ({section.note})" * bool(section.note)
+    cells = [[name, *texts] for name, texts in section.columns.items()]
     aligned = [[text.rjust(max(map(len, column))) for text in column] for column in cells]
     return "\n".join([title, *("  ".join(line) for line in zip(*aligned, strict=True))])

@@ -8,6 +8,7 @@ from typer import Option, echo
 from leansvm.cli.methods import MethodOptions, RepeatsOption, SeedOption, TestOption
 from leansvm.cli.options import DataArgument, DataOptions, JsonOption, ModelOptions
 from leansvm.cli.output import check_output, note, print_json, print_table
+from leansvm.cli.pages import ReportOption, check_report, write_report
 
 _MODEL_KEYS = ("classes", "scale", "pca", "kernel", "C", "gamma", "degree", "coef0", "alpha")
 
@@ -28,6 +29,7 @@ def select(
     test: TestOption = None,
     repeats: RepeatsOption = 10,
     seed: SeedOption = 0,
+    report: ReportOption = None,
     data_options: DataOptions,
     model_options: ModelOptions,
     as_json: JsonOption = False,
@@ -50,6 +52,7 @@ def select(
     check_output(model_path, data.files)
     if model_path and model_path.resolve() in [target.resolve() for target in targets]:
         raise ValueError(f"cannot write both the rows and the model to {model_path}")
+    check_report(report, data.files, [output, model_path, *targets])
 
     chooser = Chooser(data, method_options, model_options, seed)
     choice = chooser.choose()
@@ -74,21 +77,24 @@ def select(
         **scores._asdict(),
         **{key: model[key] for key in _MODEL_KEYS if key in model},
     }
+    lines = _lines(facts, summarise(model, data.first_index))
     if as_json:
         print_json(facts | {"indices": positions.tolist()})
-        return
-    lines = _report(facts, summarise(model, data.first_index))
-    if indices and output is None:
+    elif indices and output is None:
         echo(listed, nl=False)
         for name, value in lines.items():
             note(f"{name}: {value}")
-        return
-    print_table(lines)
-    what = "indices" if indices else "rows"
-    note(f"Wrote the {what} to {output}." if output else "Add -o FILE to write the rows.")
+    else:
+        print_table(lines)
+        what = "indices" if indices else "rows"
+        note(f"Wrote the {what} to {output}." if output else "Add -o FILE to write the rows.")
+    if report is not None:
+        from leansvm.cli.select_page import select_page
+
+        write_report(report, lambda: select_page(source, data, choice, scores, lines))
 
 
-def _report(facts: dict[str, Any], model: dict[str, str]) -> dict[str, str]:
+def _lines(facts: dict[str, Any], model: dict[str, str]) -> dict[str, str]:
     kept, rows = facts["n_kept"], facts["n_rows"]
     lines = {
         "Method": facts["method"],
