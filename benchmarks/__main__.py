@@ -25,17 +25,18 @@ def main() -> None:
     # These pin OpenBLAS to one kernel, and are read when NumPy is first imported.
     for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(variable, None)
+    from benchmarks import selection
     from benchmarks.contestants import PEERS, is_installed
-    from benchmarks.selection import PARTS
-    from benchmarks.suites import SUITES
+    from benchmarks.suites import SUITES, fleet
     from benchmarks.tables import machine
     from benchmarks.workloads import WORKLOADS, load
 
+    groups, parts = ("selection", "fleet"), selection.PARTS | fleet.PARTS
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description="Time leansvm against its peers, and print Markdown tables.",
-        epilog=f"Suites: {', '.join(SUITES)}, selection. "
-        f"Workloads: {', '.join([*WORKLOADS, *PARTS])}.",
+        epilog=f"Suites: {', '.join([*SUITES, *groups])}. "
+        f"Workloads: {', '.join([*WORKLOADS, *parts])}.",
     )
     parser.add_argument("folder", type=Path, help="the folder of the public data sets")
     parser.add_argument("names", nargs="*", help="suites or workloads (default: all)")
@@ -48,7 +49,7 @@ def main() -> None:
     options = parser.parse_intermixed_args()
 
     peers = set(options.peers.split(",")) - {"none"}
-    known = {*SUITES, *WORKLOADS, "selection", *PARTS}
+    known = {*SUITES, *WORKLOADS, *groups, *parts}
     if unknown := (set(options.names) - known) | (peers - set(PEERS)):
         parser.error(f"unknown names: {', '.join(sorted(unknown))}")
     if absent := [peer for peer in peers if not is_installed(peer)]:
@@ -71,8 +72,8 @@ def main() -> None:
         if outcomes:
             with attempt(f"The {title} tables", failures):
                 print(*suite.tables(outcomes), sep="\n", flush=True)
-    for name, part in PARTS.items():
-        if not options.names or {name, "selection"} & {*options.names}:
+    for name, part in parts.items():
+        if not options.names or {name, name.partition("-")[0]} & {*options.names}:
             with attempt(name, failures):
                 print(*part(options.folder, options.rows), sep="\n", flush=True)
     if failures:

@@ -7,10 +7,11 @@ from typer import Option, echo
 
 from leansvm.cli import quantities
 from leansvm.cli.broker_options import DownlinkOption, hub_estimator
-from leansvm.cli.comparison_text import _table
+from leansvm.cli.comparison_text import Section, _table
 from leansvm.cli.methods import SeedOption, TestOption
 from leansvm.cli.options import DataArgument, DataOptions, JsonOption, ModelOptions
 from leansvm.cli.output import note, print_json
+from leansvm.cli.pages import ReportOption, check_report, percent, write_report
 
 Split = StrEnum("Split", ["random", "class", "region"])
 
@@ -43,6 +44,7 @@ def simulate(
     ] = "all,random,hinge,averaging",
     test: TestOption = None,
     seed: SeedOption = 0,
+    report: ReportOption = None,
     data_options: DataOptions,
     model_options: ModelOptions,
     as_json: JsonOption = False,
@@ -60,6 +62,7 @@ def simulate(
     from leansvm.files import Table
 
     whole = read_training(source, test, data_options)
+    check_report(report, whole.files)
     data = whole if whole.test else hold_out(whole)
     if data is None or data.y is None or data.test is None or data.test.y is None:
         raise ValueError("no row can be held out, since every class has only one; give --test")
@@ -87,33 +90,36 @@ def simulate(
         baselines=[] if baselines == "none" else [name.strip() for name in baselines.split(",")],
         random_state=seed,
     )
-    (print_json if as_json else _print)(
-        facts | {"evaluation": "test" if whole.test else "held-out"}
-    )
+    facts["evaluation"] = "test" if whole.test else "held-out"
+    sections = _sections(facts)
+    if as_json:
+        print_json(facts)
+    else:
+        echo("\n\n".join(map(_table, sections)))
+    if report:
+        from leansvm.cli.simulate_page import simulate_page
+
+        write_report(report, lambda: simulate_page(source, facts, _METHODS, sections))
 
 
-def _print(facts: dict[str, Any]) -> None:
+def _sections(facts: dict[str, Any]) -> list[Section]:
     def columns(points: list[dict[str, Any]]) -> dict[str, list[str]]:
         return {
             "Rows": [f"{point['rows']:,}" for point in points],
             "Bytes": [f"{point['bytes']:,}" for point in points],
             "Of all bytes": [f"{point['bytes'] / facts['bytes_all']:.1%}" for point in points],
-            "Accuracy": [_accuracy(point) for point in points],
+            "Accuracy": [percent(point["accuracy"]) for point in points],
         }
 
     curves = facts["curves"]
-    names = [
-        _METHODS[name] + " (stopped)" * (name == "hinge" and facts["hinge_stopped"])
-        for name in curves
-    ]
-    title = f"Accuracy on {facts['n_evaluated']:,} {facts['evaluation']} rows"
-    ends = {"Method": names} | columns([points[-1] for points in curves.values()])
+    ends = {"Method": [_METHODS[name] for name in curves]}
+    ends |= columns([points[-1] for points in curves.values()])
     way = columns(curves["leansvm"])
     if "random" in curves:
-        way["Random rows"] = list(map(_accuracy, curves["random"]))
-    ways = f"leansvm sent {facts['bytes_up']:,} bytes up and {facts['bytes_down']:,} down"
-    echo(f"{_table(title, ends)}\n\n{_table(f'{ways}; on the way', way)}")
-
-
-def _accuracy(point: dict[str, Any]) -> str:
-    return "no model" if point["accuracy"] is None else f"{point['accuracy']:.2%}"
+        way["With random rows"] = columns(curves["random"])["Accuracy"]
+    stopped = "The hinge rule has no budget, and was stopped early" * facts["hinge_stopped"]
+    total = f"In all, {facts['bytes_up']:,} bytes went up and {facts['bytes_down']:,} down"
+    return [
+        Section(f"Accuracy on {facts['n_evaluated']:,} {facts['evaluation']} rows", ends, stopped),
+        Section("leansvm on the way", way, total),
+    ]

@@ -1,7 +1,7 @@
 """The hub: takes requests as bytes, stores rows, and gives replies as bytes."""
 
 import math
-import random
+import secrets
 import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -206,7 +206,7 @@ class Hub:
             self._peers[name] = peer
         if hello != peer.hello:
             # From here on, rows that an earlier run of the sensor has in flight are refused.
-            peer.hello, peer.session = hello, random.SystemRandom().randrange(2**16, 2**32)
+            peer.hello, peer.session = hello, 2**16 + secrets.randbelow(2**31)
             self._asks.pop(name, None)
         query = "SELECT total(rows) FROM streams WHERE sensor = ? AND stream != ? AND live AND ?"
         (elsewhere,) = db.execute(query, [name, hello.stream, hello.live]).fetchone()

@@ -161,7 +161,7 @@ class Link:
         items = []
         with suppress(queue.Empty):
             items.append(self._inbox.get(timeout=seconds))
-            items += [self._inbox.get_nowait() for _ in range(min(self._inbox.qsize(), 64))]
+            items += [self._inbox.get_nowait() for _ in range(self._inbox.qsize())]
         return [item for item in items if item]
 
     # paho calls the rest on its own thread.
