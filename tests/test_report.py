@@ -239,6 +239,12 @@ def test_sweeps_keep_each_value_with_its_figures(ax):
     assert [bar.get_height() for bar in ax.figure.axes[1].patches] == [400, 10]
 
 
+def test_a_flat_sweep_looks_flat_and_clears_the_frame(ax):
+    report.plot_sweep([0, 1], [0.9203, 0.9206], [10, 400], ax=ax)
+    low, high = ax.get_ylim()
+    assert high - low == pytest.approx(0.02) and high - 0.05 * (high - low) > 0.9206
+
+
 def test_the_map_puts_each_score_in_its_cell_and_frames_the_best(ax):
     search = SVCCV(Cs=[10, 0.01], gammas=[50, "scale", 0.1]).fit(X, Y)
     report.plot_grid(search.cv_results_, ax=ax)

@@ -50,7 +50,7 @@ def _result(facts: dict[str, Any]) -> tuple[str, dict[str, str]]:
     near = [each for each in points if each[1]["accuracy"] >= facts["accuracy_all"] - _NEAR]
     if near:
         method, point = min(near, key=lambda each: (each[1]["rows"], -each[1]["accuracy"]))
-        end = "no smaller budget that was tried came within a point of that"
+        end = "of the choices tried, it is the smallest that comes within a point"
     else:
         method, point = max(points, key=lambda each: each[1]["accuracy"])
         end = "no method did better"

@@ -42,7 +42,8 @@ def plot_sweep(
     ax = _line_over_bars(ax, name, values, ("Accuracy", accuracies), (counted, counts), "{:,.0f}")
     # A scale of less than two points would make much of chance differences.
     low, high = ax.get_ylim()
-    ax.set_ylim(min(low, high - 0.02), high)
+    room = max(0.02 - (high - low), 0)
+    ax.set_ylim(low - 0.9 * room, high + 0.1 * room)
     show_shares(ax)
     ax.set_label(
         "The line is the accuracy, on the left scale. The bars are the "
