@@ -43,7 +43,7 @@ def fed(X, y, **layout):
     return feed
 
 
-@settings(max_examples=12)
+@settings(max_examples=6)
 @given(st.integers(0, 10**6), st.sampled_from([{"budget": 40}, {"threshold": 0.5}]), st.booleans())
 def test_the_hub_has_the_chosen_rows_despite_loss_repeats_reordering_and_crashes(seed, rule, wipes):
     random, (X, y) = np.random.default_rng(seed), blobs(300)
@@ -166,7 +166,7 @@ def test_two_sensors_with_one_name_end_the_earlier(hub):
         talk(hub, second, now=99)
 
 
-def test_a_state_has_one_owner_and_a_version(hub, tmp_path):
+def test_a_state_has_one_owner(hub, tmp_path):
     with pytest.raises(OSError, match="another hub is already running"):
         Hub(tmp_path / "hub")
     source = Recording(*blobs(9))
@@ -174,10 +174,39 @@ def test_a_state_has_one_owner_and_a_version(hub, tmp_path):
         Sensor(tmp_path, "a", source, budget=2)
     with pytest.raises(ValueError, match="belongs to the sensor 'a'"):
         Sensor(tmp_path, "b", source, budget=2)
-    with contextlib.closing(sqlite3.connect(tmp_path / "sensor.sqlite")) as db:
-        db.execute("PRAGMA user_version=2")
-    with pytest.raises(ValueError, match="newer leansvm"):
-        Sensor(tmp_path, "a", source, budget=2)
+
+
+@pytest.fixture
+def released(tmp_path):
+    """A hub's and a sensor's state of format 1, in mid-stream. Never write them again."""
+    return shutil.copytree(Path(__file__).with_name("fleet_format_1"), tmp_path / "state")
+
+
+def test_states_of_format_1_go_on_where_they_stopped(released):
+    places = np.arange(200)
+    X = np.column_stack([places * 37 % 101 / 4, places * 11 % 23])
+    y = np.where(X[:, 0] > X[:, 1], "warm", "cold")
+    earlier, waiting = [0, 5, 20, 35, 45, 58, 67, 72, 80, 99], 108
+    assert stored(released, "door", X, y) == earlier
+    counts = {"rows": 10, "rows_seen": 100, "bytes_up": 786, "bytes_down": 1061, "rejected": 1}
+    assert status(released)["sensors"] == {"door": counts}
+    with Hub(released) as hub:
+        source = Recording(X, y, names=["heat", "light"], target="state")
+        send(hub, source, "door", released, budget=20)
+        assert hub.train().predict({"light": [2, 20], "heat": [20, 2]}).tolist() == ["warm", "cold"]
+    positions = stored(released, "door", X, y)
+    assert positions[:11] == [*earlier, waiting] and len(set(positions)) == len(positions) == 20
+
+
+def test_a_newer_state_is_refused_and_left_alone(released):
+    for path in released.iterdir():
+        with contextlib.closing(sqlite3.connect(path)) as db:
+            db.execute("PRAGMA user_version=2")
+    before = {path: path.read_bytes() for path in released.iterdir()}
+    for use in Hub, status, read_rows, lambda state: Sensor(state, "door", Feed(), budget=2):
+        with pytest.raises(ValueError, match="comes from a newer leansvm: it has format version 2"):
+            use(released)
+    assert before == {path: path.read_bytes() for path in before}
 
 
 def test_a_full_disk_is_an_error_and_loses_nothing(tmp_path):

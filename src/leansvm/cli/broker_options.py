@@ -54,9 +54,8 @@ class BrokerOptions:
         password = os.environ.get(PASSWORD_VARIABLE) or None
         if self.password_file is not None:
             password = self.password_file.read_text("utf-8", "replace").rstrip("\r\n")
-        return Broker(
-            self.broker, self.username, password, self.ca, self.cert, self.key
-        ), self.topic
+        broker = Broker(self.broker, self.username, password, self.ca, self.cert, self.key)
+        return broker, self.topic
 
 
 class _Notes(logging.Handler):

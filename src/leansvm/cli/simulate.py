@@ -71,11 +71,8 @@ def simulate(
     if isinstance(X, Table):
         # A hub could not tell encoded categories from words, so those are scaled here as well.
         steps = Pipeline(preparation(model_options, X)[: 1 + X.is_mixed]).fit(X)
-        X, X_test, scale = (
-            steps.transform(X),
-            steps.transform(X_test),
-            "none" if X.is_mixed else scale,
-        )
+        scale = "none" if X.is_mixed else scale
+        X, X_test = steps.transform(X), steps.transform(X_test)
     note(f"Simulating {sensors:,} sensor{'s' * (sensors > 1)} on {X.shape[0]:,} rows.")
     facts = fleet.simulate(
         *(X, data.y, X_test, as_classes(data.test.y, np.unique(data.y))),

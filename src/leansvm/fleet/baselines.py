@@ -74,18 +74,13 @@ class Trial:
         pairs = classes == 2 or getattr(model, "multi_class", None) == "ovo"
         problems = list(combinations(range(classes), 1 + pairs))
         places = {problem: place for place, problem in enumerate(problems)}
-        planes, weights, size = (
-            np.zeros((len(problems), X.shape[1] + 1)),
-            np.zeros(len(problems)),
-            0,
-        )
+        planes = np.zeros((len(problems), X.shape[1] + 1))
+        weights, size = np.zeros(len(problems)), 0
         for rows in parts:
             if len(own := np.unique(self.codes[rows]).tolist()) > 1:
                 fitted = clone(model).fit(X[rows], self.y[rows])
-                sent = np.column_stack([as_dense(fitted.coef_), fitted.intercept_]).astype(
-                    np.float32
-                )
-                size += len(pack(sent))
+                sent = np.column_stack([as_dense(fitted.coef_), fitted.intercept_])
+                size += len(pack(sent.astype(np.float32)))
                 if len(own) == 2:  # Here, and only here, a positive score is for the second class.
                     sent = -sent if pairs else np.vstack([-sent, sent])
                 posed = [places[problem] for problem in combinations(own, 1 + pairs)]

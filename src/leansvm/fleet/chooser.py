@@ -81,9 +81,8 @@ class Chooser:
             return np.empty(0, int), len(y)
         distinct, firsts, inverse = np.unique(y, return_index=True, return_inverse=True)
         labels = distinct.tolist()
-        codes = np.array([self._codes.setdefault(each, len(self._codes)) for each in labels])[
-            inverse
-        ]
+        lookup = [self._codes.setdefault(each, len(self._codes)) for each in labels]
+        codes = np.array(lookup)[inverse]
         known = self._sent | (guide.codes.keys() if guide else set())
         losses, promises = np.full((2, len(y)), np.nan)
         if guide and rule.wants_model(spent):

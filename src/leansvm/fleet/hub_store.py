@@ -2,7 +2,6 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,11 +41,10 @@ def set_fact(connection: sqlite3.Connection, name: str, value: Any) -> None:
     connection.execute("REPLACE INTO facts VALUES (?, ?)", [name, text])
 
 
-def _records(connection: sqlite3.Connection, query: str) -> Iterable[dict[str, Any]]:
+def _by_first_column(connection: sqlite3.Connection, query: str) -> dict[str, dict[str, Any]]:
     found = connection.execute(query)
-    return (
-        dict(zip(next(zip(*found.description, strict=True)), row, strict=True)) for row in found
-    )
+    _, *names = (column[0] for column in found.description)
+    return {key: dict(zip(names, values, strict=True)) for key, *values in found}
 
 
 def status(state: Folder) -> dict[str, Any]:
@@ -66,9 +64,8 @@ def status(state: Folder) -> dict[str, Any]:
                 bytes_up, bytes_down, rejected
             FROM sensors LEFT JOIN streams ON sensor = name GROUP BY name ORDER BY name
         """
-        sensors = {each.pop("name"): each for each in _records(connection, query)}
-        query = "SELECT * FROM rejections ORDER BY cause"
-        rejections = {each.pop("cause"): each for each in _records(connection, query)}
+        sensors = _by_first_column(connection, query)
+        rejections = _by_first_column(connection, "SELECT * FROM rejections ORDER BY cause")
         totals = ("rows", "rows_seen", "bytes_up", "bytes_down")
         has_model = (Path(state) / "model").exists()
         return {

@@ -148,12 +148,8 @@ class LineReader:
     ) -> None:
         for option in settings.keys() - {"target", "drop", "header", "separator", "decimal"}:
             raise ValueError(f"--{option} is for files, not for standard input")
-        self._read, self._classes, self._first, self._settings = (
-            read,
-            classes,
-            first_index,
-            settings,
-        )
+        self._read, self._classes = read, classes
+        self._first, self._settings = first_index, settings
         self._format: _Libsvm | _Delimited | None = None
         self._kind: type | None = None
         self._number = self._good = self._in_a_row = 0

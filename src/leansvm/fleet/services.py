@@ -44,7 +44,6 @@ class HubService:
         self._hub, self._topic = hub, topic
         self._link = Link(broker, [f"{topic}/up/+", f"{topic}/hub"], MAX_REQUEST)
         self._stopped, self._work, self._failure = False, Event(), list[BaseException]()
-        self._call = b""
 
     def stop(self) -> None:
         """Make `run` bring the model up to date and return."""
@@ -67,23 +66,20 @@ class HubService:
             log.warning("The model lacks the latest rows until the hub runs again.")
 
     def _serve(self) -> None:
-        link, connections, requests = self._link, 0, f"{self._topic}/up/"
+        link, connections, call, requests = self._link, 0, b"", f"{self._topic}/up/"
         while not (self._stopped or self._failure):
             arrived = link.receive(_TICK)
             if link.connections > connections:
                 # Sensors then need not wait for their next repetition, and another hub can object.
-                connections, self._call = (
-                    link.connections,
-                    bytes([VERSION]) + secrets.token_bytes(8),
-                )
-                link.publish(f"{self._topic}/hub", self._call)
+                connections, call = link.connections, bytes([VERSION]) + secrets.token_bytes(8)
+                link.publish(f"{self._topic}/hub", call)
             named = []
             for topic, payload in arrived:
                 if topic.startswith(requests):
                     named.append((topic.removeprefix(requests), payload))
-                elif payload == self._call + b"!":
+                elif payload == call + b"!":
                     raise OSError(f"another hub already serves the topic {self._topic}")
-                elif payload != self._call and len(payload) == len(self._call):
+                elif payload != call and len(payload) == len(call):
                     link.publish(topic, payload + b"!")
             for name, reply in self._hub.receive(named, time.monotonic()):
                 link.publish(f"{self._topic}/down/{name}", reply)

@@ -223,9 +223,8 @@ class Feed:
         return self._ended and not self.backlog
 
     def peek(self, position: int, count: int) -> tuple[sparse.csr_array, np.ndarray]:
-        return self._X[self._start : self._start + count], self._y[
-            self._start : self._start + count
-        ]
+        part = slice(self._start, self._start + count)
+        return self._X[part], self._y[part]
 
     def passed(self, count: int) -> None:
         self._start += count

@@ -74,7 +74,7 @@ class Tally:
             known = Moments.stated(earlier, width) if earlier.columns else _NOTHING
             self._moments = known._replace(rows=earlier.count)
         self._told, self._told_peak = self._moments, self._peak
-        self._sample = sparse.csr_array((0, 0))
+        self._sample, self._rule = sparse.csr_array((0, 0)), AutoScaler()
 
     def add(self, X: sparse.csr_array) -> None:
         self._moments = self._moments.joined(Moments.of(X))
@@ -82,7 +82,7 @@ class Tally:
         if (room := _SAMPLE - self._sample.shape[0]) > 0:
             width = max(self._sample.shape[1], X.shape[1])
             parts = [with_width(part, width) for part in (self._sample, X[:room])]
-            self._sample = sparse.vstack(parts, format="csr")
+            self._sample, self._rule = sparse.vstack(parts, format="csr"), AutoScaler()
 
     def news(self, method: str, last: bool = False) -> Summary | None:
         """A summary for a hub that scales by `method`, if one is worth its bytes."""
@@ -90,7 +90,8 @@ class Tally:
         if not self._sample.shape[1] or now.rows < (told.rows + 1 if last else _SOON * told.rows):
             return None
         # The first rows show whether these are images, text or a table.
-        rule = AutoScaler(method).fit(self._sample)
+        if (rule := self._rule).method != method or not hasattr(rule, "method_"):
+            rule = self._rule = AutoScaler(method).fit(self._sample)
         changed = self._peak > (1 + _CHANGE) * self._told_peak
         if rule.method_ == "standard":
             moves = np.abs(now.means - told.means) + np.abs(now.deviations - told.deviations)

@@ -100,10 +100,8 @@ class Trainer:
                 model, guide, support = rounded(fitted, scaler, X[rows], y[rows])
                 old, latest = self._guide, np.union1d(firsts, rows[-_LATEST:])
                 if old is None or guide.differs(old, X[latest], y[latest], _CHANGE):
-                    self._guide, edition = (
-                        guide,
-                        edition._replace(model=model, vectors=rows[support]),
-                    )
+                    self._guide = guide
+                    edition = edition._replace(model=model, vectors=rows[support])
                 self.edition = edition
             if exact:
                 steps = [("svc", fitted)]
