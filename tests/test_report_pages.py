@@ -10,8 +10,13 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits, make_blobs
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
 
-from leansvm import load
+from leansvm import SVC, load
+from leansvm.estimators import folds
+from leansvm.estimators.pipelines import tune
+from leansvm.files import gaussian, read
 
 LABELS = ["<script>alert(1)</script>", "<img src=x.png>", "_$a_$ & 猫", "word" * 200]
 COLUMNS = ["</title><b>size</b>", "$cost$"]
@@ -37,9 +42,27 @@ def picture_texts():
 def test_the_page_of_train_has_the_score_that_the_command_gives(run):
     facts = run("train wine --test wine --tune --pca 2,5 --json --report page.html").json
     assert f"{facts['accuracy']:.2%} of 178 test rows" in result()
-    assert headings()[-2] == "Error and time against PCA size"
-    counts = [int(text) for text in picture_texts()[0] if text.isdigit()]
+    assert headings()[-3:-1] == ["The settings that were tried", "Error and time against PCA size"]
+    answers, _, grid, _ = picture_texts()
+    counts = [int(text) for text in answers if text.isdigit()]
     assert sum(counts) - 2 * (0 + 1 + 2) == 178  # The classes' names are digits too.
+    assert f"{facts['tuning']['best']['score']:.1%}" in grid
+
+
+def test_a_search_gives_the_score_of_every_setting():
+    X, y = gaussian(80)
+    results = tune(make_pipeline(SVC()), X, y).results
+    splits = [(folds.others(test, len(y)), test) for test in folds.folds(y)]
+    assert len(results["params"]) == 24
+    for setting, score in list(zip(*results.values(), strict=True))[::5]:
+        assert score == pytest.approx(cross_val_score(SVC(**setting), X, y, cv=splits).mean())
+
+
+def test_the_confusion_matrix_holds_the_rows_of_the_cross_validation(run):
+    facts = run("train wine --pca 1 --json --report page.html").json
+    lines = re.findall(r"<td>(\d+)</td><td>([\d.]+)%", Path("page.html").read_text("utf-8"))
+    right = sum(round(int(rows) * float(recall) / 100) for rows, recall in lines)
+    assert right == round(178 * facts["accuracy"]) < 178
 
 
 def test_a_table_with_text_columns_names_its_categories(run):
@@ -85,13 +108,17 @@ def test_rows_that_cannot_be_scored_still_get_a_page(run):
 
 
 def test_kept_rows_are_images_only_where_the_source_says_so(run):
-    X, y = load_digits(return_X_y=True)
-    np.savez("flat.npz", X=X[:60], y=y[:60])
-    for name, images in ("flat.npz", False), ("digits --classes 1,7", True):
+    digits = load_digits()
+    np.savez("flat.npz", X=digits.data[:60], y=digits.target[:60])
+    np.savez("images.npz", X=digits.images[:60], y=digits.target[:60])
+    for name, shape in ("flat.npz", None), ("images.npz", (8, 8)):
         command = f"select {name} --method random --budget 20 --repeats 2 --json"
         facts = run(f"{command} --report page.html").json
-        assert ("The kept rows" in headings()) == images
+        assert read(name).image_shape == shape
+        assert ("The kept rows" in headings()) == bool(shape)
         assert all(f"{facts[key]:.2%}" in result() for key in ("accuracy", "accuracy_random"))
+    Path("images").write_bytes(bytes([0, 0, 8, 3, 0, 0, 0, 1, 0, 0, 0, 2, 0, 0, 0, 3, *range(6)]))
+    assert (read("images").image_shape, read("digits").image_shape) == ((2, 3), (8, 8))
 
 
 def test_the_page_of_compare_has_the_curves_and_both_sweeps(run):

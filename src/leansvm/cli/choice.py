@@ -13,6 +13,7 @@ from leansvm.cli.output import note
 from leansvm.cli.trials import hold_out, make_trial
 from leansvm.files import Dataset
 from leansvm.selection.base import rows_allowed
+from leansvm.selection.curves import Curve, Trial
 from leansvm.selection.models import resolved
 
 
@@ -36,6 +37,15 @@ class Scores(NamedTuple):
     n_evaluated: int = 0
 
 
+class Scoring(NamedTuple):
+    """The scores with their trial, the answers for its test rows, and its random rows' curve."""
+
+    scores: Scores
+    trial: Trial
+    predicted: np.ndarray
+    random: Curve
+
+
 class Chooser:
     """Chooses rows of `data` as the options ask."""
 
@@ -52,20 +62,22 @@ class Chooser:
         note(f"Choosing from {self._data.X.shape[0]:,} rows.")
         return self._choose(self._data)
 
-    def score(self, choice: Choice, repeats: int) -> Scores:
+    def score(self, choice: Choice, repeats: int) -> Scoring | None:
         """Score the choice on the test rows or, without any, score a choice from fewer rows."""
         data = self._data if self._data.test else hold_out(self._data)
         if data is None or data.test is None:
-            return Scores()
+            return None
         kind, size = "test" if data is self._data else "held-out", data.test.X.shape[0]
         if data is not self._data:
             note(f"No test rows: choosing once more, with {size:,} rows held out.")
             choice = self._choose(data)
         note("Training on all rows, and on random rows.")
         trial = make_trial(data, choice.model[:-1], self._options, self._seed)
-        random = trial.random(repeats)(len(choice.rows))
-        accuracies = trial.accuracy(choice.model[-1]), trial.all_rows.accuracy, random.accuracy
-        return Scores(*accuracies, random.spread, random.rows, kind, size)
+        predicted, curve = choice.model[-1].predict(trial.X_test), trial.random(repeats)
+        accuracy, random = float(np.mean(predicted == trial.y_test)), curve(len(choice.rows))
+        accuracies = accuracy, trial.all_rows.accuracy, random.accuracy
+        scores = Scores(*accuracies, random.spread, random.rows, kind, size)
+        return Scoring(scores, trial, predicted, curve)
 
     def _choose(self, data: Dataset) -> Choice:
         assert data.y is not None

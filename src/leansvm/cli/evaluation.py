@@ -33,6 +33,9 @@ class Evaluation(NamedTuple):
     values: tuple[float, ...] = ()
     kind: str | None = None
     n_rows: int = 0
+    #: The labels of those rows, and the answers that were scored.
+    y: Any = None
+    predicted: Any = None
 
     def scores(self) -> dict[str, Any]:
         """The scores by name, or None for each if nothing was measured."""
@@ -63,7 +66,7 @@ def measure(
     else:
         error, spread = float(np.mean((predicted - y) ** 2)), float(np.var(y, dtype=float))
         values = 1 - error / spread if y.min() < y.max() else np.nan, error**0.5
-    return Evaluation(task, values, kind, len(predicted))
+    return Evaluation(task, values, kind, len(predicted), y, predicted)
 
 
 def evaluate(model: Any, data: Dataset, options: TrainOptions) -> Evaluation:

@@ -1,6 +1,5 @@
 """The sections that the pages of several commands share."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -81,9 +80,7 @@ def set_height(ax: Any, inches: float) -> None:
 
 def add_images(page: Page, heading: str, data: Dataset, rows: np.ndarray) -> None:
     """Add some rows as images, if that is what they are."""
-    shape = (math.isqrt(data.X.shape[1]),) * 2
-    # Of the built-in sets, which have no format, the square ones are images.
-    if data.format not in ("idx", None) or math.prod(shape) != data.X.shape[1] or data.y is None:
+    if (shape := data.image_shape) is None or data.y is None:
         return
     with page.picture(heading) as ax:
         plot_images(data.X[rows], data.y[rows], shape, ax=ax)

@@ -35,7 +35,7 @@ def select(
     as_json: JsonOption = False,
 ) -> None:
     """Keep the few rows that matter, and report what they are worth."""
-    from leansvm.cli.choice import Chooser
+    from leansvm.cli.choice import Chooser, Scores
     from leansvm.cli.data import read_training
     from leansvm.cli.description import describe, summarise
     from leansvm.cli.models import check_pca
@@ -56,7 +56,7 @@ def select(
 
     chooser = Chooser(data, method_options, model_options, seed)
     choice = chooser.choose()
-    scores = chooser.score(choice, repeats)
+    scoring = chooser.score(choice, repeats)
     positions = data.take(choice.rows).positions
     assert positions is not None
     listed = "".join(f"{position}\n" for position in positions)
@@ -74,7 +74,7 @@ def select(
         "n_kept": len(positions),
         "seconds": choice.seconds,
         "repeats": repeats,
-        **scores._asdict(),
+        **(scoring.scores if scoring else Scores())._asdict(),
         **{key: model[key] for key in _MODEL_KEYS if key in model},
     }
     lines = _lines(facts, summarise(model, data.first_index))
@@ -91,7 +91,7 @@ def select(
     if report is not None:
         from leansvm.cli.select_page import select_page
 
-        write_report(report, lambda: select_page(source, data, choice, scores, lines))
+        write_report(report, lambda: select_page(source, data, choice, scoring, lines))
 
 
 def _lines(facts: dict[str, Any], model: dict[str, str]) -> dict[str, str]:

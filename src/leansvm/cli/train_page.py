@@ -2,20 +2,16 @@
 
 from typing import Any
 
-import numpy as np
-
 from leansvm.cli.evaluation import Evaluation
 from leansvm.cli.labels import as_classes
-from leansvm.cli.models import fit_model
 from leansvm.cli.options import Task
 from leansvm.cli.page_parts import add_answers, add_boundary, add_images, feature_names, set_height
 from leansvm.cli.pages import name_of
 from leansvm.cli.train_options import TrainOptions
-from leansvm.estimators import folds
 from leansvm.estimators.pipelines import Tuning
 from leansvm.estimators.steps import steps_of
 from leansvm.files import Dataset
-from leansvm.report import Page, plot_pca_sizes, plot_predictions, plot_weights
+from leansvm.report import Page, plot_grid, plot_pca_sizes, plot_predictions, plot_weights
 
 _KINDS = {
     Task.classify: "A classifier",
@@ -41,16 +37,15 @@ def train_page(
     highlights |= {"training rows": lines["Rows"], "support vectors": lines["Support vectors"]}
     page = Page(f"{_KINDS[task]} for {name_of(source)}", result, highlights)
 
-    confused = None
-    if task != Task.outliers and evaluation.values:
-        y, predicted, note = _answers(data, model, options)
-        if task == Task.classify:
-            confused = add_answers(page, as_classes(y, svm.classes_), predicted, note)
-        else:
-            with page.picture("Predictions", note) as ax:
-                plot_predictions(y, predicted, ax=ax)
+    y, predicted, confused = evaluation.y, evaluation.predicted, None
+    note = f"From {evaluation.n_rows:,} {evaluation.kind} rows."
+    if task == Task.classify and evaluation.values:
+        confused = add_answers(page, as_classes(y, svm.classes_), predicted, note)
     if task != Task.regress:
         add_boundary(page, model, data, confused)
+    elif evaluation.values:
+        with page.picture("Predictions", note) as ax:
+            plot_predictions(y, predicted, ax=ax)
     if task == Task.classify:
         add_images(page, "The support vectors", data, svm.support_)
     linear = getattr(svm, "kernel", "linear") == "linear"
@@ -62,19 +57,6 @@ def train_page(
         _add_tuning(page, tuning, task)
     page.facts("The model", {name.strip(): line for name, line in lines.items()})
     return page
-
-
-def _answers(data: Dataset, model: Any, options: TrainOptions) -> tuple[Any, Any, str]:
-    """True and predicted labels of rows that were not trained on, and a sentence about them."""
-    test, kind = data.test, "test rows"
-    if test is None:
-        assert data.y is not None
-        strata = data.y if options.task == Task.classify else np.zeros(len(data.y))
-        held = folds.held_out(strata)
-        test, rest = data.take(held), data.take(folds.others(held, len(data.y)))
-        model, _ = fit_model(options, rest.X, rest.y, quiet=True)
-        kind = "held-out rows, for a second model trained without them"
-    return test.y, model.predict(test.X), f"From {test.X.shape[0]:,} {kind}."
 
 
 def _result(evaluation: Evaluation, n_rows: int) -> tuple[str, dict[str, str]]:
@@ -93,7 +75,12 @@ def _result(evaluation: Evaluation, n_rows: int) -> tuple[str, dict[str, str]]:
 
 
 def _add_tuning(page: Page, tuning: Tuning, task: Task) -> None:
-    note = f"The search used {tuning.n_rows:,} rows"
+    best, note = tuning.best, f"The search used {tuning.n_rows:,} rows"
+    if len(tuning.results["params"]) > 1:
+        at = f", here with {best.pca:,} principal components." if best.pca else "."
+        with page.picture("The settings that were tried", note + at) as ax:
+            plot_grid(tuning.results, percent=task == Task.classify, ax=ax)
+            set_height(ax, 1.0 + 0.6 * len(ax.get_yticks()))
     if len(tuning.candidates) > 1:
         name = "Cross-validated error" if task == Task.classify else "Variance left unexplained"
         with page.picture("Error and time against PCA size", f"{note}.", 4.0) as ax:

@@ -47,6 +47,8 @@ class Tuning(NamedTuple):
     candidates: list[Candidate]
     #: How many rows the search used.
     n_rows: int
+    #: The "params" and "mean_test_score" of every setting at the best size, NaN if it failed.
+    results: dict[str, Any]
 
 
 def tune(
@@ -113,15 +115,18 @@ def tune(
     sizes: list[int | None] = [*pca_sizes] or [None]
     pipelines, every_row = [_configured(pipeline, size, {}) for size in sizes], np.arange(len(y))
     grids = [_grid(_core(each), _prepared(each, X, y, every_row), y, fixed) for each in pipelines]
-    candidates = []
+    candidates, results = [], {}
     with steps_bar("Tuning", sum(map(len, grids)) * len(splits), verbose) as advance:
         for size, sized, grid in zip(sizes, pipelines, grids, strict=True):
-            params, score = _search(sized, grid, X, y, splits, advance)
+            settings, scores = _search(sized, grid, X, y, splits, advance)
+            results[size] = {"params": settings, "mean_test_score": scores}
+            params, score = settings[np.nanargmax(scores)], float(np.nanmax(scores))
             start = time.perf_counter()
             within_data(_configured(pipeline, size, params), X).fit(X, y)
             candidates.append(Candidate(size, params, score, time.perf_counter() - start))
     best = max(candidates, key=lambda candidate: candidate.score)
-    return Tuning(_configured(pipeline, best.pca, best.params), best, candidates, len(y))
+    tuned = _configured(pipeline, best.pca, best.params)
+    return Tuning(tuned, best, candidates, len(y), results[best.pca])
 
 
 def _take(X: Any, rows: np.ndarray) -> Any:
@@ -203,8 +208,8 @@ def _search(
     y: np.ndarray,
     splits: list[Split],
     advance: Callable[[], None],
-) -> tuple[Setting, float]:
-    """The best setting, and its mean score."""
+) -> tuple[list[Setting], np.ndarray]:
+    """Every setting, from the lowest C up, and its mean score."""
     scores, failure = np.full((len(grid[0]), len(grid), len(splits)), np.nan), None
     for fold, split in enumerate(splits):
         prepared, model = _prepared(pipeline, X, y, split[0]), clone(pipeline[-1])
@@ -222,8 +227,7 @@ def _search(
         if np.isnan(means).all():
             raise failure
         warnings.warn(f"Some settings were left out of the search. {failure}", stacklevel=3)
-    cost, place = divmod(int(np.nanargmax(means)), len(grid))
-    return grid[place][cost], float(means[cost, place])
+    return [setting for line in zip(*grid, strict=True) for setting in line], means.ravel()
 
 
 def _scores(

@@ -52,7 +52,8 @@ def _gaussian() -> Dataset:
 def _digits() -> Dataset:
     from sklearn.datasets import load_digits
 
-    return Dataset(*load_digits(return_X_y=True))
+    X, y = load_digits(return_X_y=True)
+    return Dataset(X, y, image_shape=(8, 8))
 
 
 def _mnist() -> Dataset:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,8 @@ class Dataset:
         How a table was read, for `write_rows`.
     n_parts : int
         How many of `files` hold the rows of a table.
+    image_shape : tuple of int or None
+        The shape of each row before it was flattened, if the source stores images.
 
     Examples
     --------
@@ -53,12 +56,18 @@ class Dataset:
     notes: tuple[str, ...] = ()
     settings: Settings | None = None
     n_parts: int = 1
+    image_shape: tuple[int, ...] | None = None
 
     def take(self, rows: np.ndarray) -> Dataset:
         """Keep the rows with these indices, and remember where they stood in the source."""
         y = None if self.y is None else self.y[rows]
         positions = rows if self.positions is None else self.positions[rows]
         return replace(self, X=self.X[rows], y=y, positions=positions)
+
+
+def is_image_shape(shape: Sequence[int]) -> bool:
+    """Whether this is a height and a width, perhaps with 1, 3 or 4 channels after them."""
+    return (len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3, 4))) and min(shape[:2]) > 1
 
 
 def check_arrays(
@@ -70,6 +79,7 @@ def check_arrays(
         raise ValueError(f"{name}: expected rows of numbers, found {X.dtype} of shape {X.shape}")
     if X.size == 0:
         raise ValueError(f"{name} is empty: its shape is {X.shape}")
+    shape = X.shape[1:] if is_image_shape(X.shape[1:]) else None
     X = X.reshape(len(X), -1)
     if y is not None:
         if y.shape not in ((len(X),), (len(X), 1)):
@@ -79,4 +89,4 @@ def check_arrays(
         if values is not None and values.dtype.kind == "f" and not np.isfinite(values).all():
             row = np.nonzero(~np.isfinite(values))[0][0] + 1
             raise ValueError(f"{name}, row {row}: {part} is NaN or infinite")
-    return Dataset(X, y, files=files, format=format)
+    return Dataset(X, y, files=files, format=format, image_shape=shape)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from leansvm.files.dataset import is_image_shape
 from leansvm.kernels.rows import as_dense
 from leansvm.report.scores import take
 from leansvm.report.style import literal, prepare, sample, short
@@ -13,11 +14,6 @@ from leansvm.report.style import literal, prepare, sample, short
 _MAX_CLASSES, _ACROSS, _LINES = 12, 16, 10
 # A larger image is thinned to about this many pixels a side.
 _MAX_SIDE = 64
-
-
-def is_image_shape(shape: Sequence[int]) -> bool:
-    """Whether this is a height and a width, perhaps with 1, 3 or 4 channels after them."""
-    return (len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3, 4))) and min(shape[:2]) > 1
 
 
 def plot_images(X: Any, y: Any, shape: Sequence[int], *, ax: Axes | None = None) -> Axes:

@@ -118,7 +118,8 @@ def plot_grid(results: Mapping[str, Any], *, percent: bool = True, ax: Axes | No
     Parameters
     ----------
     results : dict
-        The `cv_results_` of `SVCCV` or `GridSearchCV`: "params" and "mean_test_score".
+        The `cv_results_` of `SVCCV` or `GridSearchCV`, or the `results` of a `Tuning`:
+        "params" and "mean_test_score".
     percent : bool, default=True
         Whether the scores are shares, such as accuracies.
     ax : Axes, optional
