@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.datasets import make_blobs
 
-from leansvm import load
+from leansvm import L1SVC, SVC, load
 from leansvm.fleet import Broker, Hub, LineReader, Recording, Sensor, read_rows, simulate
 from leansvm.fleet.splits import split_rows
 from tests import fleet_helpers
@@ -100,11 +101,31 @@ def test_the_splits_deal_each_row_once():
     assert spreads["region"] < 0.6 * spreads["random"]
 
 
-def test_mnist_one_against_seven_costs_a_tenth(real_data, run):
-    options = "--classes 1,7 --kernel linear --sensors 8 --budget 100 --baselines none --json"
-    facts = run(f"simulate {real_data / 'mnist'} {options}").json
+@pytest.mark.parametrize(
+    "model", [LINEAR, SVC(kernel="linear", multi_class="ovr"), L1SVC()], ids=str
+)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_average_of_one_sensors_model_is_the_model_of_all_rows(model, classes):
+    X, y = make_blobs(300, centers=classes, cluster_std=1.5, random_state=0)
+    options = {"sensors": 1, "budget": 3, "baselines": ["all", "averaging"], "random_state": 0}
+    facts = simulate(X, y, X, y, model, **options)
+    assert facts["curves"]["averaging"][0]["accuracy"] == facts["accuracy_all"] < 1
+
+
+def test_the_cost_on_real_data(real_data, run):
+    def simulated(options):
+        return run(f"simulate {options} --kernel linear --baselines all --json").json
+
+    digits, room = f"{real_data / 'mnist'} --classes 1,7", real_data / "streams" / "occupancy"
+    facts = simulated(f"{digits} --budget 100")
     assert facts["accuracy"] >= 0.99 and facts["rows_sent"] <= 100
     assert facts["bytes_up"] + facts["bytes_down"] <= facts["bytes_all"] / 10
+    for budget, options in [
+        (200, f"{digits} --split class"),
+        (162, f"{room / 'datatraining.txt'} --test {room / 'datatest2.txt'} --drop date"),
+    ]:
+        facts = simulated(f"{options} --budget {budget}")
+        assert facts["accuracy"] >= facts["accuracy_all"] - 0.005 and facts["rows_sent"] <= budget
 
 
 @pytest.fixture
@@ -218,3 +239,17 @@ def test_bad_lines_are_skipped_and_counted_unless_all_are_bad():
     assert read_lines(content, 2**18) == ([[1, 2], [3, 4]], [0, 1], 9)
     with pytest.raises(ValueError, match=r"line 21: 'day' holds 'May'.*--drop"):
         read_lines(b"day,a,y\n" + b"May,1,0\n" * 50)
+
+
+@pytest.mark.parametrize("top", [b"sep=,", b"Values,,", b"Report of May,,\n,,"])
+def test_a_line_above_the_header_is_not_taken_for_it(top):
+    with pytest.raises(ValueError, match="line 2 has no number: the header must be one line"):
+        read_lines(top + b"\na,b,y\n1,2,0\n")
+
+
+def test_the_manuals_python_runs(tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[1] / "docs" / "fleet.md").read_text("utf-8")
+    (example,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    exec(example, {})
+    assert load("hub/model").classes_.tolist() == [0, 1]

@@ -1,10 +1,12 @@
 """Exactly once, limits and the hub's model, without a broker."""
 
 import contextlib
+import gc
 import math
 import shutil
 import sqlite3
 import tempfile
+import tracemalloc
 from pathlib import Path
 
 import msgspec
@@ -148,6 +150,26 @@ def test_a_trickle_is_sent_row_by_row_within_its_share(hub):
             now = talk(hub, sensor, lambda: not feed.backlog and sensor.due == math.inf, now)
             assert hub.rows == sensor.status()["rows_chosen"] <= max(2, (row + 1) // 10)
     assert hub.rows >= 30
+
+
+def test_a_sensors_memory_does_not_grow_with_its_stream(hub, tmp_path):
+    (X, y), feed, held = blobs(10_000), Feed(), []
+    with Sensor(tmp_path, "a", feed, budget=0.001, random_state=0) as sensor:
+        feed.put(X, y)
+        now = talk(hub, sensor, lambda: not feed.backlog)
+        tracemalloc.start()
+        try:
+            for _ in range(30):  # The hub is away, so that the chosen rows queue up.
+                feed.put(X, y)
+                while feed.backlog:
+                    sensor.step(now := now + 1)
+                if sensor.position in (60_000, 310_000):
+                    gc.collect()
+                    held.append(tracemalloc.get_traced_memory()[0])
+        finally:
+            tracemalloc.stop()
+        assert sensor.status()["rows_waiting"] > 290
+    assert held[1] - held[0] < 50_000
 
 
 def test_a_wiped_feed_does_not_spend_its_count_again(hub):

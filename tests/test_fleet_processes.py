@@ -13,6 +13,7 @@ import pytest
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
+from benchmarks.suites.fleet import one_by_one
 from leansvm import load
 from leansvm.fleet import Broker, Hub, HubService, Recording, Sensor, SensorService, status
 from leansvm.fleet.outbox import Outbox
@@ -233,6 +234,16 @@ def test_rows_are_stored_while_a_fit_does_not_end(broker, tmp_path, monkeypatch)
             released.set()
     assert (facts["rows"], facts["model_rows"]) == (5100, 0)
     assert status(tmp_path / "hub")["model_rows"] == 5100
+
+
+def test_two_hundred_sensors_that_speak_only_hello_and_rows_are_served(broker, tmp_path):
+    X, y = np.random.default_rng(0).normal(size=(600, 10)), np.arange(600) % 2
+    with serving(tmp_path / "hub", Broker(broker.url)):
+        one_by_one(broker, X, y)
+    facts = status(tmp_path / "hub")
+    assert [each["rows"] for each in facts["sensors"].values()] == [3] * 200
+    assert facts["model_rows"] == 600
+    assert stored(tmp_path / "hub", "7", X[7::200], y[7::200]) == [0, 1, 2]
 
 
 def test_rubbish_on_the_broker_is_counted_and_the_hub_carries_on(broker, tmp_path):

@@ -50,6 +50,7 @@ CASES = [
     Case("Occupancy", 0.02, {}),
     Case("Occupancy", 0.02, {"sensors": 1}),
     Case("MNIST, RBF", 3000, {}, seeds=3),
+    Case("MNIST, RBF", 3000, {"downlink": 0.25}, seeds=3),
 ]
 
 
@@ -109,7 +110,7 @@ def cost(folder: Path, rows: int | None) -> list[str]:
 def _hub(*options: str) -> Iterator[tuple[Mosquitto, Path]]:
     with TemporaryDirectory() as folder, Mosquitto(folder) as broker:
         state = Path(folder) / "hub"
-        command = [*COMMAND, "hub", "--broker", broker.url, "--topic", "t", "--state", state]
+        command = [*COMMAND, "hub", "--broker", broker.url, "--topic", "plant", "--state", state]
         with subprocess.Popen([*command, *options], stderr=subprocess.PIPE, text=True) as hub:
             try:
                 if not any("Connected" in line for line in hub.stderr):
@@ -130,11 +131,11 @@ class _Firmware:
     """Sends each row in a message of its own, as soon as the one before is acknowledged."""
 
     def __init__(self, name: int, port: int, rows: list[tuple[int, int, bytes]]) -> None:
-        self._up, self._rows, self.waits = f"t/up/{name}", rows, list[float]()
+        self._up, self._rows, self.waits = f"plant/up/{name}", rows, list[float]()
         self.client = Client(CallbackAPIVersion.VERSION2)
         self.client.on_message = self._arrived
         self.client.connect("127.0.0.1", port)
-        self.client.subscribe(f"t/down/{name}")
+        self.client.subscribe(f"plant/down/{name}")
         self.client.publish(self._up, encode(Hello(0, 1, True, Layout(FEATURES))))
 
     def _arrived(self, client: Client, data: None, message: Any) -> None:
@@ -148,7 +149,7 @@ class _Firmware:
             client.publish(self._up, encode(request))
 
 
-def _one_by_one(broker: Mosquitto, X: np.ndarray, y: np.ndarray) -> Row:
+def one_by_one(broker: Mosquitto, X: np.ndarray, y: np.ndarray) -> Row:
     rows = list(zip([0] * len(y), y.tolist(), pack_rows(canonical(X)), strict=True))
     fleet = [_Firmware(name, broker.port, rows[name::SENSORS]) for name in range(SENSORS)]
     with selectors.DefaultSelector() as sockets:
@@ -172,7 +173,7 @@ def _from_files(broker: Mosquitto, X: np.ndarray, y: np.ndarray) -> Row:
         for name in range(SENSORS):
             source = Recording(X[name::SENSORS], y[name::SENSORS])
             sensor = opened.enter_context(Sensor(None, str(name), source, budget=1.0))
-            services.append(SensorService(sensor, Broker(broker.url), "t"))
+            services.append(SensorService(sensor, Broker(broker.url), "plant"))
         list(threads.map(SensorService.run, services))
     return {}
 
@@ -180,8 +181,8 @@ def _from_files(broker: Mosquitto, X: np.ndarray, y: np.ndarray) -> Row:
 def throughput(folder: Path, rows: int | None) -> list[str]:
     lines, count = [], rows or 50_000
     for title, drive, classes in [
-        ("A row a message, nothing to train", _one_by_one, 1),
-        ("A row a message", _one_by_one, 2),
+        ("A row a message, nothing to train", one_by_one, 1),
+        ("A row a message", one_by_one, 2),
         ("SensorService, every row of a file", _from_files, 2),
     ]:
         with _hub("-C", "100") as (broker, state):
@@ -205,7 +206,7 @@ def memory(folder: Path, rows: int | None) -> list[str]:
     count, lines = rows or 10_000_000, []
     page = math.ceil(count / 100)
     with _hub("--kernel", "linear") as (broker, state):
-        command = [*COMMAND, "sensor", "-", "--broker", broker.url, "--topic", "t", "--id", "a"]
+        command = [*COMMAND, "sensor", "-", "--broker", broker.url, "--topic", "plant", "--id", "a"]
         command += ["--state", state / "a", "--budget", "0.1%", "--json"]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as sensor:
             for turn in range(1, 101):

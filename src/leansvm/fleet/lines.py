@@ -25,6 +25,10 @@ _LIBSVM = re.compile(r"[-+.\deE]+(\s+\d+:[^\s:,;]+)*\s*(#.*)?")
 log = logging.getLogger("leansvm.fleet")
 
 
+class _WrongHeader(ValueError):
+    """Unlike a bad line, this would spoil all that follow."""
+
+
 class _Libsvm:
     def __init__(self, first_index: int) -> None:
         self._first = first_index
@@ -83,11 +87,18 @@ class _Delimited:
             return False
         return True
 
+    def _settle(self, cells: list[str]) -> None:
+        """Check the header against the line after it."""
+        self._settled = True
+        if not any(map(self._is_number, cells)):
+            raise _WrongHeader("the header must be one line, with nothing above it")
+        if len(cells) == self._width + 1:  # R names no column of row names.
+            self._name([ROW_NAMES, *self._columns])
+
     def parse(self, line: str) -> tuple[str, Any]:
         cells = self._cells(line)
-        if not self._settled and len(cells) == self._width + 1:  # R names no column of row names.
-            self._name([ROW_NAMES, *self._columns])
-        self._settled = True
+        if not self._settled:
+            self._settle(cells)
         if len(cells) != self._width:
             raise ValueError(f"expected {self._width:,} cells, found {len(cells):,}")
         label, *texts = self._pick(cells)
@@ -101,7 +112,7 @@ class _Delimited:
             )
             raise ValueError(
                 f"{name!r} holds {text[:40]!r}, but a sensor sends numbers; "
-                "--drop leaves out a column"
+                "see --drop, --target and --decimal"
             ) from None
         _check(values)
         return label, values
@@ -189,6 +200,10 @@ class LineReader:
             self._kind = self._kind or type(label)
             if self._kind is int and isinstance(label, str):
                 raise ValueError(f"the label {label!r} is not a number, as the earlier ones were")
+        except _WrongHeader as error:
+            raise ValueError(
+                f"standard input, line {self._number} has no number: {error}"
+            ) from None
         except (ValueError, csv.Error) as error:
             self._skip(f"standard input, line {self._number:,}: {error}")
             return None
