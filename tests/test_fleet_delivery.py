@@ -121,6 +121,18 @@ def test_a_wiped_sensor_does_not_judge_the_end_of_its_file_again(hub):
     assert send(hub, source, threshold=0.0)["rows_chosen"] == first["rows_chosen"] == hub.rows
 
 
+def test_models_keep_to_their_share_of_the_saved_bytes():
+    X, y = blobs(1000)
+    costs, distances = [], []
+    for share in 0, 0.03, 0.75:
+        with Hub(None) as hub:
+            costs.append(send(hub, Recording(X, y), budget=40, downlink=share)["bytes_down"])
+            distances.append(np.abs(hub.trainer.load()[0].toarray()[:, 0]).mean())
+    # A row takes 30 bytes. Without a model, the replies alone come down and the rows are random.
+    assert 0 < costs[1] - costs[0] <= 0.03 * 30 * len(y) < costs[2] - costs[0]
+    assert distances[2] < 0.6 * distances[0]
+
+
 def test_a_wiped_hub_gets_the_file_again(hub, tmp_path):
     source = Recording(*blobs(300))
     send(hub, source, state=tmp_path / "a", budget=20)

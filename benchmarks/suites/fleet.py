@@ -39,18 +39,20 @@ class Case(NamedTuple):
     data: str
     budget: float
     options: dict[str, Any]
-    seeds: int = 10
+    #: The accuracy to reach, or if negative, the most to lose against all rows.
+    target: float
+    seeds: int = 30
 
 
 CASES = [
-    Case("MNIST 1 v 7", 100, {}),
-    Case("MNIST 1 v 7", 100, {"delay": 0.5, "loss": 0.2}),
-    Case("MNIST 1 v 7", 200, {"split": "class"}),
-    Case("MNIST 1 v 7", 200, {"split": "region"}),
-    Case("Occupancy", 0.02, {}),
-    Case("Occupancy", 0.02, {"sensors": 1}),
-    Case("MNIST, RBF", 3000, {}, seeds=3),
-    Case("MNIST, RBF", 3000, {"downlink": 0.25}, seeds=3),
+    Case("MNIST 1 v 7", 100, {}, 0.99),
+    Case("MNIST 1 v 7", 100, {"delay": 0.5, "loss": 0.2}, 0.99),
+    Case("MNIST 1 v 7", 200, {"split": "class"}, -0.005),
+    Case("MNIST 1 v 7", 200, {"split": "region"}, -0.005),
+    Case("Occupancy", 0.02, {}, -0.005),
+    Case("Occupancy", 0.02, {"sensors": 1}, -0.005),
+    Case("MNIST, RBF", 3000, {}, 0.97, seeds=3),
+    Case("MNIST, RBF", 3000, {"downlink": 0.25}, 0.97, seeds=3),
 ]
 
 
@@ -85,23 +87,25 @@ def _simulated(case: Case, folder: Path, rows: int | None) -> Row:
     ]
     accuracies = [run["accuracy"] for run in runs]
     shares = [(run["bytes_up"] + run["bytes_down"]) / run["bytes_all"] for run in runs]
+    target = case.target + runs[0]["accuracy_all"] * (case.target < 0)
     return {
         "Data": case.data,
         "Setting": ", ".join(f"{key} {value}" for key, value in case.options.items()),
         "Rows": max(run["rows_sent"] for run in runs),
         "Mean accuracy": np.mean(accuracies),
         "Lowest accuracy": min(accuracies),
+        "Target": f"{target:.2%}",
+        "Seeds at target": f"{sum(each >= target for each in accuracies)} of {case.seeds}",
         "All rows' accuracy": runs[0]["accuracy_all"],
         "Random rows' accuracy": np.mean([run["curves"]["random"][-1]["accuracy"] for run in runs]),
-        "Bytes": f"{np.mean(shares):.1%}",
         "Most bytes": f"{max(shares):.1%}",
     }
 
 
 def cost(folder: Path, rows: int | None) -> list[str]:
     caption = (
-        "Eight sensors and a random split unless stated, and the model's defaults. Ten seeds, "
-        "or three for RBF. Bytes count both directions, as a share of sending every row."
+        "Eight sensors, a random split and a linear model unless stated. Bytes count both "
+        "directions, as a share of sending every row, in the dearest run."
     )
     return [table("Fleet: cost", caption, _side_by_side(_simulated, CASES, folder, rows))]
 
