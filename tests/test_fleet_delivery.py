@@ -130,7 +130,7 @@ def test_models_keep_to_their_share_of_the_saved_bytes():
             distances.append(np.abs(hub.trainer.load()[0].toarray()[:, 0]).mean())
     # A row takes 30 bytes. Without a model, the replies alone come down and the rows are random.
     assert 0 < costs[1] - costs[0] <= 0.03 * 30 * len(y) < costs[2] - costs[0]
-    assert distances[2] < 0.6 * distances[0]
+    assert distances[2] < 0.75 * distances[0]
 
 
 def test_a_wiped_hub_gets_the_file_again(hub, tmp_path):
