@@ -203,6 +203,13 @@ def test_interrupted_runs_reach_the_same_optimum(monkeypatch):
     assert_optimal(solve(*problem), *problem)
 
 
+def test_short_runs_get_past_a_degenerate_face(real_data):
+    X, labels = load_svmlight_file(real_data / "libsvm" / "w8a.gz")
+    rows = np.random.default_rng(1).permutation(len(labels))
+    problem = X[rows], labels[rows], np.ones(len(labels)), 1e-4
+    assert_optimal(solve(*problem), *problem)
+
+
 def test_failure_of_highs_is_an_error(monkeypatch):
     unknown = highspy.HighsModelStatus.kUnknown
     monkeypatch.setattr(highspy.Highs, "getModelStatus", lambda _: unknown)

@@ -57,7 +57,6 @@ def simplex(dual: Dual, u: Floats, z: Floats) -> tuple[Floats, Floats, int]:
         highs.setOptionValue(*option)
     # Python sees Ctrl-C only between runs. Counting pivots, not seconds, keeps results repeatable.
     stint = 100 + _ENTRIES_BETWEEN_INTERRUPTS // (A.nnz + 100 * (height + width))
-    highs.setOptionValue("simplex_iteration_limit", stint)
     highs.passModel(
         width, height, A.nnz,
         int(highspy.MatrixFormat.kRowwise), int(highspy.ObjSense.kMaximize), 0.0,
@@ -70,12 +69,17 @@ def simplex(dual: Dual, u: Floats, z: Floats) -> tuple[Floats, Floats, int]:
     basis.alien = True  # HiGHS repairs a basis that is singular or of the wrong size.
     highs.setBasis(basis)
 
-    pivots = 0
+    pivots, objective = 0, np.inf
     status = highspy.HighsModelStatus.kIterationLimit
     while status == highspy.HighsModelStatus.kIterationLimit and pivots < 100 * (height + width):
+        highs.setOptionValue("simplex_iteration_limit", stint)
         highs.run()
-        status = highs.getModelStatus()
-        pivots += highs.getInfo().simplex_iteration_count
+        status, info = highs.getModelStatus(), highs.getInfo()
+        pivots += info.simplex_iteration_count
+        before, objective = objective, info.objective_function_value
+        # Each run perturbs the programme afresh, so it must last until it leaves a degenerate face.
+        if abs(objective - before) <= 1e-6 * abs(objective):
+            stint *= 2
     if status != highspy.HighsModelStatus.kOptimal:
         raise RuntimeError(
             f"HiGHS could not solve the L1 programme ({highs.modelStatusToString(status)}). "
