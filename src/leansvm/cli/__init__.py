@@ -41,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except MemoryError as error:
         _fail(f"not enough memory. {error}")
-    except ValueError as error:
+    except (ModuleNotFoundError, ValueError) as error:
         _fail(str(error))
 
 

@@ -48,12 +48,19 @@ def read_training(
 ) -> Dataset:
     """Read rows that suit the task, with test rows that match them, if any."""
     data = _read(source, options, task, None)
+    return checked_training(data, source, test_source, options, task)
+
+
+def checked_training(
+    data: Dataset, source: str, test_source: str | None, options: DataOptions, task: Task
+) -> Dataset:
+    """The rest of `read_training`, for rows that have been read."""
     if not isinstance(data.X, Table) and test_source is None:
         _refuse_table_options(options, source)
     every_class = None if data.y is None or task == Task.regress else np.unique(data.y)
     data = _keep_classes(data, source, options, require_all=True)
     if task == Task.classify:
-        _check_classes(data, source)
+        check_classes(data, source)
     elif task == Task.regress:
         check_targets(_labels(data, source), source)
     if data.X.shape[1] == 0:
@@ -99,7 +106,8 @@ def _refuse_table_options(options: DataOptions, name: str) -> None:
         raise ValueError(f"--{option} is for tables, and {name} is not one")
 
 
-def _check_classes(data: Dataset, name: str) -> None:
+def check_classes(data: Dataset, name: str) -> None:
+    """Refuse labels that are no classes."""
     classes = np.unique(_labels(data, name))
     if len(classes) < 2:
         raise ValueError(

@@ -69,7 +69,7 @@ def measure(
     return Evaluation(task, values, kind, len(predicted), y, predicted)
 
 
-def evaluate(model: Any, data: Dataset, options: TrainOptions) -> Evaluation:
+def evaluate(model: Any, data: Dataset, options: TrainOptions, fit: models.Fit) -> Evaluation:
     """Score the model on the test rows or, without any, score models made from parts of `data`."""
     task = options.task
     if data.test is not None:
@@ -95,9 +95,9 @@ def evaluate(model: Any, data: Dataset, options: TrainOptions) -> Evaluation:
     predicted, several = [], len(parts) > 1
     with steps_bar("Cross-validating", len(parts), several and sys.stderr.isatty()) as advance:
         for part in parts:
-            rest = folds.others(part, len(y))
+            rest = data.take(folds.others(part, len(y)))
             try:
-                fitted, _ = models.fit_model(options, X[rest], y[rest], quiet=several)
+                fitted, _ = models.fit_model(options, rest, fit, quiet=several)
             except ValueError as error:  # The model of all rows is still worth saving.
                 warnings.warn(f"A part of the rows could not be fitted. {error}", stacklevel=2)
                 return Evaluation(task)

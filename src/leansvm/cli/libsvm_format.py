@@ -28,6 +28,7 @@ def check_options(options: TrainOptions, output: Path | None) -> None:
         "--pca: it has no place for a projection": options.pca is not None,
         "--probability: LIBSVM would give other probabilities and classes": options.probability,
         "--multi-class ovr: it has pairs of classes only": options.multi_class == MultiClass.ovr,
+        "--scheduler's model, which keeps the table's encoding": options.scheduler is not None,
     }
     for obstacle, present in obstacles.items():
         if present:

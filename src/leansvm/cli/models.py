@@ -1,9 +1,9 @@
 """Building and fitting the pipeline that the options ask for."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from sklearn.base import is_regressor
 from sklearn.decomposition import PCA
 from sklearn.pipeline import Pipeline
@@ -18,7 +18,10 @@ from leansvm.estimators.single_output import SVR, NuSVR, OneClassSVM
 from leansvm.estimators.steps import steps_of
 from leansvm.estimators.svc import SVC, NuSVC
 from leansvm.estimators.targets import StandardTargets
-from leansvm.files import Table, TableEncoder
+from leansvm.files import Dataset, Table, TableEncoder
+
+#: Fits a pipeline to rows.
+Fit = Callable[[Pipeline, Dataset], None]
 
 _ESTIMATORS = {kind.__name__: kind for kind in (SVC, NuSVC, L1SVC, SVR, NuSVR, OneClassSVM)}
 
@@ -56,11 +59,16 @@ def estimator(options: ModelOptions) -> Any:
     return StandardTargets(model) if is_regressor(model) else model
 
 
+def fit_in_memory(model: Pipeline, data: Dataset) -> None:
+    """The usual `Fit`."""
+    model.fit(data.X, data.y)
+
+
 def fit_model(
-    options: TrainOptions, X: Any, y: np.ndarray | None, quiet: bool = False
+    options: TrainOptions, data: Dataset, fit: Fit, quiet: bool = False
 ) -> tuple[Pipeline, Tuning | None]:
     """Tune the pipeline if asked to, and fit it, with progress bars on a terminal."""
-    shown = sys.stderr.isatty() and not quiet
+    X, y, shown = data.X, data.y, sys.stderr.isatty() and not quiet
     model, tuning = Pipeline([*preparation(options, X), ("svc", estimator(options))]), None
     if options.searches:
         # Of the parameters that the user gave, only alpha is the centre of a grid.
@@ -72,7 +80,7 @@ def fit_model(
         tuning = tune(model, X, y, fixed=fixed, pca_sizes=sizes, max_rows=limit, verbose=shown)
         model = within_data(tuning.pipeline, X)
     _show_progress(model, shown)
-    model.fit(X, y)
+    fit(model, data)
     _show_progress(model, False)
     return model, tuning
 

@@ -1,6 +1,7 @@
 """``leansvm train``."""
 
 import time
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -31,7 +32,6 @@ def train(
 ) -> None:
     """Train a model and report how good it is."""
     from leansvm.cli import libsvm_format
-    from leansvm.cli.data import read_training
     from leansvm.cli.description import describe, summarise
     from leansvm.cli.evaluation import evaluate
     from leansvm.cli.models import check_pca, fit_model
@@ -40,20 +40,23 @@ def train(
     data_options.check_task(options.task)
     if file_format == Format.libsvm:
         libsvm_format.check_options(options, output)
-    data = read_training(source, test, data_options, options.task)
-    check_output(output, data.files)
-    check_report(report, data.files, [output])
-    check_pca(options, data.X)
-    if file_format == Format.libsvm:
-        data = libsvm_format.as_numbers(data)
-        options = libsvm_format.suited(options, data)
-
-    start = time.perf_counter()
-    model, tuning = fit_model(options, data.X, data.y)
-    seconds = time.perf_counter() - start
-    evaluation = evaluate(model, data, options)
-    if output is not None:
-        save(model, output, metadata={"first_index": data.first_index}, format=file_format.value)
+    if options.scheduler is not None and report is not None:
+        raise ValueError("--report draws from rows in memory, so it takes no --scheduler")
+    with _training_rows(source, test, data_options, options) as (data, fit):
+        check_output(output, data.files)
+        check_report(report, data.files, [output])
+        check_pca(options, data.X)
+        if file_format == Format.libsvm:
+            data = libsvm_format.as_numbers(data)
+            options = libsvm_format.suited(options, data)
+        start = time.perf_counter()
+        model, tuning = fit_model(options, data, fit)
+        seconds = time.perf_counter() - start
+        # The model is safe before more is fitted to score it.
+        if output is not None:
+            metadata = {"first_index": data.first_index}
+            save(model, output, metadata=metadata, format=file_format.value)
+        evaluation = evaluate(model, data, options, fit)
 
     facts = describe(model)
     lines = summarise(facts, data.first_index)
@@ -74,6 +77,19 @@ def train(
         write_report(
             report, lambda: train_page(source, data, model, options, evaluation, tuning, lines)
         )
+
+
+def _training_rows(
+    source: str, test: str | None, data_options: DataOptions, options: TrainOptions
+) -> AbstractContextManager[Any]:
+    from leansvm.cli.data import read_training
+    from leansvm.cli.models import fit_in_memory
+    from leansvm.estimators.dask_input import cluster_module
+
+    given = source, test, data_options, options.task
+    if options.scheduler is None:
+        return nullcontext((read_training(*given), fit_in_memory))
+    return cluster_module("leansvm.cli.scheduler").training_rows(options.scheduler, *given)
 
 
 def _tuning_facts(tuning: Any) -> dict[str, Any]:

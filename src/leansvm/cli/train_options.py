@@ -49,6 +49,11 @@ class TrainOptions(ModelOptions):
         Option(min=10, metavar="N", help="Tune on a sample of N rows.  [default: 10000]"),
     ] = None
 
+    scheduler: Annotated[
+        str | None,
+        Option(metavar="ADDRESS|local", help="Train on this Dask cluster, or on a new local one."),
+    ] = None
+
     _several_sizes: ClassVar = True
 
     def __post_init__(self) -> None:
@@ -63,14 +68,13 @@ class TrainOptions(ModelOptions):
             self._refuse(task, "l1", "multi_class", "probability")
         if self.task != Task.regress:
             self._refuse(task, "epsilon")
-        elif self.cost == math.inf:
-            raise ValueError(f"{task} needs a finite -C")
         if self.task == Task.outliers:
-            self._refuse(task, "cost")
+            self._refuse(task, "cost", "scheduler")
             if self.searches:
                 raise ValueError(f"{task} has no labels to score --tune or a list of --pca sizes")
         if self.nu is not None:
             self._refuse("a model with --nu", "epsilon" if self.task == Task.regress else "cost")
+            self._refuse("a model with --nu", "scheduler")
         if self.l1 is not None:
             self._refuse("a model with --l1", "nu", "probability")
         if self.tune and self.l1 == 0:

@@ -9,6 +9,9 @@ from sklearn.utils import Tags, check_array, column_or_1d, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from leansvm.estimators import validation as check
+from leansvm.estimators.dask_input import check_columns, cluster_module, is_dask
+
+_CLUSTER_DATA = "leansvm.estimators.cluster_data"
 
 
 class StandardTargets(RegressorMixin, BaseEstimator):
@@ -48,13 +51,21 @@ class StandardTargets(RegressorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A row's weight has the effect of repeating it that many times."""
         with check.all_or_nothing(self):
-            validate_data(self, X, y, skip_check_array=True)
-            y = check_array(column_or_1d(y, warn=True)[:, None], dtype=float, input_name="y")
-            weights = check.row_weights(sample_weight, len(y))
-            scaler = StandardScaler().fit(y, sample_weight=weights)
-            self.mean_, self.scale_ = float(scaler.mean_[0]), float(scaler.scale_[0])
+            if is_dask(X):
+                check_columns(self, X, reset=True)
+                y, weights = cluster_module(_CLUSTER_DATA).as_array(y), sample_weight
+                mean = np.average(y, weights=weights).compute()
+                spread = np.average((y - mean) ** 2, weights=weights).compute() ** 0.5
+            else:
+                validate_data(self, X, y, skip_check_array=True)
+                y = column_or_1d(y, warn=True)
+                y = check_array(y, dtype=float, ensure_2d=False, input_name="y")
+                weights = check.row_weights(sample_weight, len(y))
+                scaler = StandardScaler().fit(y[:, None], sample_weight=weights)
+                mean, spread = scaler.mean_[0], scaler.scale_[0]
+            self.mean_, self.scale_ = float(mean), float(spread) or 1.0
             extra = {} if sample_weight is None else {"sample_weight": weights}
-            self.estimator_ = clone(self.estimator).fit(X, scaler.transform(y)[:, 0], **extra)
+            self.estimator_ = clone(self.estimator).fit(X, (y - mean) / self.scale_, **extra)
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -101,6 +101,13 @@ def read(
         return reader.for_model(like, labels) if like else reader.for_training(labels)
 
 
+def regular_files(source: str) -> list[Path]:
+    """The files that a source names, or none if it is a folder, a pipe or a built-in set."""
+    if (path := Path(source)).exists() or source in BUILT_IN:
+        return [path] if path.is_file() else []
+    return _matching(source)
+
+
 def _matching(pattern: str) -> list[Path]:
     """The files that a pattern matches, with part-2 before part-10."""
 

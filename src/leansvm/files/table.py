@@ -15,6 +15,10 @@ MAX_COLUMNS = 25_000
 ROW_NAMES = "Unnamed: 0"
 
 
+class NoRows(ValueError):
+    """A table has columns, but no rows."""
+
+
 @dataclass(frozen=True)
 class Text:
     """A column of text, as each row's place in the distinct `values`. An empty cell is ""."""

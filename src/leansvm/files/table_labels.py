@@ -1,5 +1,7 @@
 """The label column of a table: which rows have a label, and what type the labels get."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from leansvm.files import cells
@@ -9,6 +11,7 @@ from leansvm.files.table import Column, Text
 MAX_CLASSES = 1000
 # Up to this many labels are believed to be classes, however few rows they have.
 FEW_CLASSES = 20
+SKIPPED = "Skipped {:,} of {:,} rows without a label."
 
 
 def missing_labels(column: Column, literal: bool) -> np.ndarray:
@@ -50,3 +53,16 @@ def as_written(column: Text, merge: bool) -> np.ndarray:
     # So many labels are a mistake, and may be long texts that a fixed width would multiply.
     labels = np.array(texts, object if len(texts) > MAX_CLASSES else None)
     return labels[np.cumsum(counts > 0) - 1][column.codes]
+
+
+def typed_like(texts: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Labels that were read as text, with the type that some of them got, if all can have it."""
+    if labels.dtype.kind == "b":
+        return texts == "true"
+    if labels.dtype.kind in "if":
+        with suppress(ValueError):
+            return texts.astype(np.int64)
+        with suppress(ValueError):
+            numbers = texts.astype(float)
+            return numbers if (numbers % 1).any() else numbers.astype(np.int64)
+    return texts

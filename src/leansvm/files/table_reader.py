@@ -11,7 +11,7 @@ from leansvm.files import table_labels, table_names
 from leansvm.files.cells import CellError
 from leansvm.files.columns import Spelling, identifiers, interpret
 from leansvm.files.dataset import Dataset
-from leansvm.files.table import Column, Origin, Schema, Table, Text, joined, kind_of
+from leansvm.files.table import Column, NoRows, Origin, Schema, Table, Text, joined, kind_of
 from leansvm.files.table_names import choose, choose_all, quoted
 from leansvm.files.table_parquet import ParquetFile
 from leansvm.files.table_settings import Settings
@@ -150,7 +150,7 @@ class TableReader:
                 parts.append(file.fetch([places[name] for name in wanted], texts))
         self._sizes = [len(part[0]) for part in parts]
         if not sum(self._sizes):
-            raise ValueError(f"{self._path} is empty: it has no rows")
+            raise NoRows(f"{self._path} is empty: it has no rows")
         pieces = dict(zip(wanted, zip(*parts, strict=True), strict=True))
         odd = [name for name in wanted if not _is_even(pieces[name])]
         columns = self._fetch(odd, set(odd)) if odd else {}
@@ -168,7 +168,7 @@ class TableReader:
         if missing.all():
             raise ValueError(f"{self._path}: no row has a label in column {name!r}; see --target")
         if n_missing := int(missing.sum()):
-            self._notes.append(f"Skipped {n_missing:,} of {len(missing):,} rows without a label.")
+            self._notes.append(table_labels.SKIPPED.format(n_missing, len(missing)))
             self._positions = np.flatnonzero(~missing)
             column = column[self._positions]
         values = column
