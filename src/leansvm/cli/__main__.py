@@ -1,6 +1,6 @@
 """Run the command line as ``python -m leansvm.cli``."""
 
-from leansvm.cli import main
+from leansvm.cli.startup import run
 
 if __name__ == "__main__":
-    main()
+    run()

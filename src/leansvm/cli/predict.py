@@ -25,8 +25,8 @@ def predict(
     """Write the prediction for each row, one a line."""
     from leansvm.cli.data import check_targets, labelled_rows, read_to_predict
     from leansvm.cli.description import describe
-    from leansvm.cli.evaluation import Evaluation, measure
     from leansvm.cli.labels import header, label_lines, plain_labels
+    from leansvm.cli.measures import Evaluation, measure
     from leansvm.files.model_file import read_model_file
     from leansvm.files.storage import write_atomically
 

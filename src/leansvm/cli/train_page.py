@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from leansvm.cli.evaluation import Evaluation
 from leansvm.cli.labels import as_classes
+from leansvm.cli.measures import Evaluation
 from leansvm.cli.options import Task
 from leansvm.cli.page_parts import add_answers, add_boundary, add_images, feature_names, set_height
 from leansvm.cli.pages import name_of

@@ -5,7 +5,6 @@ from typing import Any, NoReturn
 
 import numpy as np
 from scipy import sparse
-from sklearn.decomposition import PCA
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from sklearn.utils.validation import check_is_fitted
@@ -143,7 +142,7 @@ def _kernel_model(model: Any) -> LibsvmModel:
 
 def _scaling(step: Any) -> tuple[np.ndarray, np.ndarray]:
     """The offsets and divisors of a step that computes (x - offset) / divisor."""
-    if type(step) is PCA:
+    if type(step).__name__ == "PCA":
         _refuse("LIBSVM has no PCA", "Train without PCA")
     if type(step) not in (AutoScaler, StandardScaler, MinMaxScaler, MaxAbsScaler):
         raise ValueError(

@@ -1,0 +1,47 @@
+"""A process's way into the command line, which spares it work that no small command needs."""
+
+import gc
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+from leansvm.cli import main
+
+# SciPy and scikit-learn import these for functions that prediction never calls.
+_RARELY_USED = "numpy.f2py", "numpy.testing", "scipy.stats"
+
+
+class _Deferred(ModuleType):
+    """Stands for a module until one of its attributes is asked for.
+
+    `importlib.util.LazyLoader` does not help: an import statement is enough to make it load.
+    """
+
+    def __getattr__(self, name: str) -> Any:
+        if sys.modules.get(self.__name__) is self:
+            del sys.modules[self.__name__]
+        return getattr(import_module(self.__name__), name)
+
+
+def defer_imports() -> None:
+    """Put off the import of the modules that are rarely used."""
+    for name in _RARELY_USED:
+        if name not in sys.modules:
+            module, (parent, _, child) = _Deferred(name), name.rpartition(".")
+            module.__spec__ = find_spec(name)
+            sys.modules[name] = module
+            setattr(sys.modules[parent], child, module)
+
+
+def run() -> None:
+    """The ``leansvm`` program."""
+    # Imports make many objects and little garbage, and at the exit all memory is freed anyway.
+    gc.set_threshold(100_000)
+    if sys.argv[1:2] in (["predict"], ["inspect"]):
+        defer_imports()
+    try:
+        main()
+    finally:
+        gc.freeze()
