@@ -12,6 +12,7 @@ from leansvm.kernels.stored import StoredGram, stored
 from leansvm.kernels.threads import Team, thread_count
 from leansvm.solvers.outer import solve
 from leansvm.solvers.problem import Problem, Solution
+from leansvm.solvers.tiny import TINY
 
 Result = TypeVar("Result")
 
@@ -42,7 +43,7 @@ class Solver(NamedTuple):
 
     def solve(self, problem: Problem, tol: float) -> Solution:
         places: Any = slice(None)
-        if isinstance(self.gram, StoredGram) and not problem.split:
+        if isinstance(self.gram, StoredGram) and len(problem.rows) > TINY and not problem.split:
             # Posed on all the stored rows, with the others held at zero, it needs no copies.
             rows, places = self.gram.rows, self.gram.places[problem.rows]
             figures = np.zeros((4, len(rows)))
@@ -83,14 +84,20 @@ def run_jobs(
     many = len(sizes) >= 2 * team.size and max(sizes) ** 2 * gram.cost > 1e7
     inner = team.alone() if many else team
     max_steps = None if settings.max_iter == -1 else settings.max_iter
+    # A problem costs about a third of its kernel matrix, and a tiny one all of it.
     marks = (np.bincount(rows) for rows in row_sets)
-    if same_rows := all(np.array_equal(first, other) for first, other in pairwise(marks)):
-        gram = stored(gram, row_sets[0], solves * len(row_sets), _SHARED_ROOM, team)
+    if shared := all(np.array_equal(first, other) for first, other in pairwise(marks)):
+        gram = stored(gram, row_sets[0], solves * len(row_sets) / 3, _SHARED_ROOM, team)
+    elif shared := max(sizes) <= TINY:
+        rows = np.flatnonzero(np.bincount(np.concatenate(row_sets)))
+        gram = stored(
+            gram, rows, solves * np.square(sizes).sum() / len(rows) ** 2, _SHARED_ROOM, team
+        )
 
     with gap_bar(len(sizes), settings.tol, settings.verbose) as report:
 
         def run(k: int) -> Result:
-            own = gram if same_rows else stored(gram, row_sets[k], solves, _OWN_ROOM, inner)
+            own = gram if shared else stored(gram, row_sets[k], solves / 3, _OWN_ROOM, inner)
             result = job(Solver(own, inner, max_steps, lambda gap: report(k, gap)), k)
             report(k, 0.0)
             return result

@@ -22,8 +22,8 @@ from leansvm.kernels.linear import gram_of
 from leansvm.kernels.rows import Matrix, as_dense
 from leansvm.kernels.stored import GivenGram
 from leansvm.kernels.threads import Team, thread_count
-from leansvm.solvers.outer import TINY
 from leansvm.solvers.problem import Status
+from leansvm.solvers.tiny import TINY
 
 # Numbers held for one batch of rows being scored.
 _BATCH = 2**23
@@ -169,7 +169,8 @@ class KernelMachine(BaseEstimator):
         results = []
         for start in range(0, count, size):
             batch = X if count <= size else _safe_indexing(X, slice(start, start + size))
-            outputs = self._scorer.sums(batch, Team(thread_count(self.n_jobs))) + self.intercept_
+            outputs = self._scorer.sums(batch, Team(thread_count(self.n_jobs)))
+            outputs += self.intercept_
             if not np.isfinite(outputs).all():
                 raise ValueError("The kernel overflows on these rows. Are they scaled as in fit?")
             results.append(finish(outputs))

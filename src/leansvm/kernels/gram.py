@@ -1,7 +1,8 @@
 """Kernel settings, and the kernel matrix of the training rows as the solvers see it."""
 
 import math
-from typing import NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Kernel(NamedTuple):
         return Frame.suiting(X, math.sqrt(factor), movable=self.name == "rbf")
 
 
-class Gram(Protocol):
+class Gram(ABC):
     """A kernel matrix K, which is never formed whole. `like` gives the precision to work in."""
 
     #: What one value costs, in multiplications.
@@ -49,9 +50,11 @@ class Gram(Protocol):
     #: The least and the most rows that are worth holding as a block.
     block_sizes: tuple[int, int] = 1024, 8192
 
+    @abstractmethod
     def block(self, which: np.ndarray, like: np.ndarray, team: Team) -> np.ndarray:
         """`K[which][:, which]`, with each line padded to whole vectors."""
 
+    @abstractmethod
     def apply(
         self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, like: np.ndarray, team: Team
     ) -> np.ndarray:
@@ -61,9 +64,11 @@ class Gram(Protocol):
         """What `apply` costs, in kernel values."""
         return rows * columns
 
+    @abstractmethod
     def rounding(self, which: np.ndarray, like: np.ndarray) -> np.ndarray:
         """For each row, the likely rounding error of one of its values."""
 
+    @abstractmethod
     def lengths(self, which: np.ndarray) -> np.ndarray | float:
         """sqrt(K[i, i]) for each row, or infinity if K may not be positive semidefinite."""
 

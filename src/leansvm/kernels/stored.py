@@ -74,14 +74,13 @@ class StoredGram(GivenGram):
         return self._gram.lengths(which)
 
 
-def stored(gram: Gram, rows: np.ndarray, uses: int, room: float, team: Team) -> Gram:
-    """`gram`, with its values among `rows` in memory if `uses` problems on them would gain.
+def stored(gram: Gram, rows: np.ndarray, uses: float, room: float, team: Team) -> Gram:
+    """`gram`, with its values among `rows` in memory if that pays for `uses` uses of each.
 
     `room` is the most bytes to spend.
     """
     count = len(rows)
-    # A problem costs about a third of the whole matrix, unless its kernel has a shortcut.
-    saving = uses * gram.effort(count, count) / 3 * (gram.cost - GivenGram.cost)
+    saving = uses * gram.effort(count, count) * (gram.cost - GivenGram.cost)
     if 8 * count**2 <= room and saving > count**2 * gram.cost:
         return StoredGram(gram, rows, team)
     return gram

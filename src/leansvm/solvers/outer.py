@@ -15,11 +15,9 @@ from leansvm.kernels.threads import Team
 from leansvm.solvers.block import AIM, solve_block
 from leansvm.solvers.descent import head_start
 from leansvm.solvers.pool import Pool, WholePool, Work
-from leansvm.solvers.problem import Problem, Solution, State, Status
+from leansvm.solvers.problem import Problem, Solution, State, Status, solution
+from leansvm.solvers.tiny import FULL_PRECISION, TINY, solve_tiny
 
-#: Up to this many rows, float64 and a solution to full precision cost next to nothing.
-TINY = 200
-_FULL_PRECISION = 1e-11
 _ATTEMPTS = 4
 
 
@@ -106,6 +104,8 @@ def solve(
     count = len(problem.rows)
     if not count:
         return Solution(problem.start, 0.0, 0.0, 0.0, 0.0, 0, 0, Status.OPTIMAL)
+    if count <= TINY and max_steps is None and (found := solve_tiny(gram, problem, tol, team)):
+        return found
     # Float32 comes first wherever its rounding is small beside the margin.
     noise = gram.rounding(problem.rows, SINGLE).mean() * np.max(problem.upper - problem.lower)
     coarse = count > TINY and noise * count**0.5 < 0.1
@@ -118,21 +118,11 @@ def solve(
 
     pool = WholePool(work, problem, 30 * noise if coarse else 0.0)
     state, status = converge(pool, tol, _plan, report)
-    first, last = state.intercepts
-    return Solution(
-        pool.b,
-        (first + last) / 2,
-        (first - last) / 2,
-        state.gap,
-        float(np.sum(pool.b * (problem.targets - pool.r))),
-        work.steps,
-        work.kernel_values,
-        status,
-    )
+    return solution(problem, pool.b, pool.r, state, work.steps, work.kernel_values, status)
 
 
 def _goal(count: int, tol: float) -> float:
-    return min(tol, _FULL_PRECISION) if count <= TINY else tol
+    return min(tol, FULL_PRECISION) if count <= TINY else tol
 
 
 def _plan(pool: Pool, state: State, tol: float) -> tuple[int, Method]:

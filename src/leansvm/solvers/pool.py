@@ -8,7 +8,7 @@ import numpy as np
 
 from leansvm.kernels.gram import DOUBLE, Gram
 from leansvm.kernels.threads import Team
-from leansvm.solvers.problem import Problem, State, Status, snap, survey
+from leansvm.solvers.problem import Problem, State, Status, snap, survey_groups
 from leansvm.solvers.ranking import fill_slack, fill_worth
 
 
@@ -69,9 +69,7 @@ class Pool:
         return len(self.rows)
 
     def survey(self, tol: float) -> State:
-        groups = [survey(lower, upper, b, r, tol) for lower, upper, b, r in self._groups()]
-        gaps, free, violators = zip(*((s.gap, s.free, s.violators) for s in groups), strict=True)
-        return State(max(gaps), sum(free), sum(violators), groups)
+        return survey_groups(self.lower, self.upper, self.b, self.r, self.split, tol)
 
     def candidates(self, size: int, state: State, tol: float) -> "Pool":
         """The `size` rows that are most worth solving for."""

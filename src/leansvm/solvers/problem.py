@@ -116,6 +116,34 @@ def survey(
     return Survey(*measure(lower, upper, b, r, tol))
 
 
+def survey_groups(
+    lower: np.ndarray, upper: np.ndarray, b: np.ndarray, r: np.ndarray, split: int, tol: float
+) -> State:
+    """The `survey` of all rows, or of those on each side of a `split`."""
+    if not split:
+        whole = survey(lower, upper, b, r, tol)
+        return State(whole.gap, whole.free, whole.violators, [whole])
+    first = survey(lower[:split], upper[:split], b[:split], r[:split], tol)
+    last = survey(lower[split:], upper[split:], b[split:], r[split:], tol)
+    free, violators = first.free + last.free, first.violators + last.violators
+    return State(max(first.gap, last.gap), free, violators, [first, last])
+
+
+def solution(
+    problem: Problem,
+    b: np.ndarray,
+    r: np.ndarray,
+    state: State,
+    steps: int,
+    kernel_values: int,
+    status: Status,
+) -> Solution:
+    """The record of a solver's last point."""
+    (first, last), squared_norm = state.intercepts, float((b * (problem.targets - r)).sum())
+    intercept, offset = (first + last) / 2, (first - last) / 2
+    return Solution(b, intercept, offset, state.gap, squared_norm, steps, kernel_values, status)
+
+
 @compiled
 def measure(
     lower: np.ndarray, upper: np.ndarray, b: np.ndarray, r: np.ndarray, tol: float
