@@ -84,7 +84,7 @@ def test_large_parts_stay_on_the_workers(nesting, monkeypatch):
 
     monkeypatch.setattr(pool.SpreadPool, "__init__", record)
     model = SVC().fit(*spread(X, y))
-    assert 2400 < min(sizes) < 3600 or min(sizes) < 1000
+    assert sizes[0] == len(y) and min(sizes) < len(y) / 3
     assert optimality_gap(model, X, y) <= 2 * model.tol
 
 

@@ -17,6 +17,8 @@ _DENSITY = 1 / 3
 _ROW_COST = 4
 _SAMPLE = 128
 GROUP = 4
+# Below this share of stored entries, four rows have too few features in common to be grouped.
+_SCATTERED = 0.06
 
 
 class Rows(NamedTuple):
@@ -34,12 +36,14 @@ class Columns(NamedTuple):
     """Rows in groups of four, so that one load of the other operand serves four products.
 
     Group g uses `features[starts[g]:starts[g + 1]]`, and has four `values` for each of them.
+    Rows that share few features are not `grouped`: each is a sparse row, padded to fours.
     """
 
     values: np.ndarray
     features: np.ndarray
     starts: np.ndarray
     half_norms: np.ndarray
+    grouped: bool
 
 
 class Frame(NamedTuple):
@@ -105,13 +109,20 @@ def stacked(parts: Sequence[Matrix]) -> Matrix:
 
 def interleave(rows: Rows, which: np.ndarray, like: np.ndarray) -> Columns:
     """Copy some rows as columns, in the precision of the array `like`."""
+    half_norms = rows.half_norms[which].astype(like.dtype)
+    if len(rows.values) < _SCATTERED * len(rows.half_norms) * rows.width:
+        starts = np.zeros(len(which) + 1, np.int64)
+        np.cumsum((rows.starts[which + 1] - rows.starts[which] + GROUP - 1) & -GROUP, out=starts[1:])
+        values, features = np.zeros(starts[-1], like.dtype), np.zeros(starts[-1], np.uint32)
+        _copy(rows, which, values, features, starts)
+        return Columns(values, features, starts, half_norms, False)
     starts = np.zeros(-(-len(which) // GROUP) + 1, np.int64)
     entries = (len(starts) - 1) * rows.width
     if not rows.dense:
         entries = min(entries, np.sum(rows.starts[which + 1] - rows.starts[which]))
     values, features = np.zeros(entries * GROUP, like.dtype), np.empty(entries + 1, np.uint32)
     _interleave(rows, which, values, features, starts)
-    return Columns(values, features, starts, rows.half_norms[which].astype(like.dtype))
+    return Columns(values, features, starts, half_norms, True)
 
 
 @compiled
@@ -141,6 +152,16 @@ def _half_norms(values: np.ndarray, starts: np.ndarray, half_norms: np.ndarray) 
         for p in range(starts[i], starts[i + 1]):
             total += element(values, p) ** 2
         half_norms[i] = total / 2
+
+
+@compiled
+def _copy(
+    rows: Rows, which: np.ndarray, values: np.ndarray, features: np.ndarray, starts: np.ndarray
+) -> None:
+    for j, row in enumerate(which):
+        for p in range(rows.starts[row], rows.starts[row + 1]):
+            place = np.uint64(starts[j] + p - rows.starts[row])
+            values[place], features[place] = element(rows.values, p), element(rows.features, p)
 
 
 @compiled

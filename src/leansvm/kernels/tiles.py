@@ -201,6 +201,17 @@ def _products(
     tile: np.ndarray,
 ) -> None:
     width, values = lanes(panel), columns.values
+    if not columns.grouped:
+        features = columns.features
+        for j in range(start, stop):
+            a = b = c = d = zeros(panel)
+            for p in range(element(columns.starts, j), element(columns.starts, j + 1), GROUP):
+                a = a + load(panel, slots[element(features, p)]) * element(values, p)
+                b = b + load(panel, slots[element(features, p + 1)]) * element(values, p + 1)
+                c = c + load(panel, slots[element(features, p + 2)]) * element(values, p + 2)
+                d = d + load(panel, slots[element(features, p + 3)]) * element(values, p + 3)
+            store(tile, (j - start) * width, (a + b) + (c + d))
+        return
     for j in range(start, stop, GROUP):
         a = b = c = d = zeros(panel)
         group = j // GROUP
