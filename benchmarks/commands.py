@@ -58,7 +58,9 @@ def commands(X: np.ndarray, y: np.ndarray) -> str:
             frame.to_csv(f"{folder}/rows.csv", index=False)
             for command, line in lines.items():
                 name, *rest = command.split()
-                ours = line[f"{size:,} rows: time"] = _time(folder, "-m", "leansvm.cli", name, *rest)
+                ours = line[f"{size:,} rows: time"] = _time(
+                    folder, "-m", "leansvm.cli", name, *rest
+                )
                 if name in _PEER and "-o" in rest:
                     script = _LOAD["csv" if "rows.csv" in rest else "svm"] + _PEER[name]
                     line[f"{size:,} rows: ratio"] = _time(folder, "-c", script) / ours

@@ -112,7 +112,9 @@ def interleave(rows: Rows, which: np.ndarray, like: np.ndarray) -> Columns:
     half_norms = rows.half_norms[which].astype(like.dtype)
     if len(rows.values) < _SCATTERED * len(rows.half_norms) * rows.width:
         starts = np.zeros(len(which) + 1, np.int64)
-        np.cumsum((rows.starts[which + 1] - rows.starts[which] + GROUP - 1) & -GROUP, out=starts[1:])
+        np.cumsum(
+            (rows.starts[which + 1] - rows.starts[which] + GROUP - 1) & -GROUP, out=starts[1:]
+        )
         values, features = np.zeros(starts[-1], like.dtype), np.zeros(starts[-1], np.uint32)
         _copy(rows, which, values, features, starts)
         return Columns(values, features, starts, half_norms, False)
