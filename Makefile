@@ -9,7 +9,7 @@ demo: $(VENV)/installed
 	$(BIN)/leansvm select digits --budget 100
 
 test: $(VENV)/installed-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/installed-test
 	$(BIN)/ruff check .
