@@ -18,7 +18,7 @@ _ROW_COST = 4
 _SAMPLE = 128
 GROUP = 4
 # Below this share of stored entries, four rows have too few features in common to be grouped.
-_SCATTERED = 0.06
+_SCATTERED = 0.12
 
 
 class Rows(NamedTuple):
