@@ -38,7 +38,7 @@ def _load(name: str, folder: Path, rows: int | None) -> Data:
     return load("linear-mnist-4v9" if name == "MNIST 4 v 9" else name, folder).head(rows)
 
 
-def _side_by_side(job: Callable[..., Any], cases: Iterable[Any], *arguments: Any) -> list[Any]:
+def side_by_side(job: Callable[..., Any], cases: Iterable[Any], *arguments: Any) -> list[Any]:
     """Run jobs that are not timed, a process for each core."""
     return Parallel(n_jobs=-1, batch_size=1)(
         delayed(_logged)(job, case, *arguments) for case in cases
@@ -71,7 +71,7 @@ PUBLISHED = (
 
 
 def published(folder: Path, rows: int | None) -> list[str]:
-    ends, needs = zip(*_side_by_side(_published, PUBLISHED, folder, rows), strict=True)
+    ends, needs = zip(*side_by_side(_published, PUBLISHED, folder, rows), strict=True)
     return [
         table(
             "Selection: the published methods",
@@ -137,7 +137,7 @@ BUDGETED = (
 
 
 def budgeted(folder: Path, rows: int | None) -> list[str]:
-    lines = [row for part in _side_by_side(_budgeted, BUDGETED, folder, rows) for row in part]
+    lines = [row for part in side_by_side(_budgeted, BUDGETED, folder, rows) for row in part]
     caption = (
         "The test accuracy of a fresh, unweighted SVC trained on the chosen rows alone. Linear "
         "models have C=0.1 on MNIST and C=1 on the Gaussians; RBF models have the settings of the "
@@ -183,7 +183,7 @@ def _over_orders(trial: Trial, budget: int, memory: int) -> Point:
 
 def every_set(folder: Path, rows: int | None) -> list[str]:
     rows = rows or EVERY_SET_ROWS
-    results = _side_by_side(_against_random, SETS, folder, rows)
+    results = side_by_side(_against_random, SETS, folder, rows)
     shares, multiples = (
         [row for part in parts for row in part] for parts in zip(*results, strict=True)
     )

@@ -22,7 +22,7 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from benchmarks.mosquitto import Mosquitto
-from benchmarks.selection import _side_by_side
+from benchmarks.selection import side_by_side
 from benchmarks.tables import Row, table
 from benchmarks.workloads import Data
 from leansvm import SVC
@@ -107,7 +107,7 @@ def cost(folder: Path, rows: int | None) -> list[str]:
         "Eight sensors, a random split and a linear model unless stated. Bytes count both "
         "directions, as a share of sending every row, in the dearest run."
     )
-    return [table("Fleet: cost", caption, _side_by_side(_simulated, CASES, folder, rows))]
+    return [table("Fleet: cost", caption, side_by_side(_simulated, CASES, folder, rows))]
 
 
 @contextmanager

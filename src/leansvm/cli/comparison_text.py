@@ -1,8 +1,10 @@
 """The result of `compare` as tables for people."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from typer import echo
+
+from leansvm.cli.output import Section
 
 _SWEEP_COLUMNS = {
     "alpha": ("Alpha", "g"),
@@ -15,14 +17,6 @@ _SWEEP_COLUMNS = {
 }
 
 
-class Section(NamedTuple):
-    """A table: its heading, its columns by name, and how to read it."""
-
-    heading: str
-    columns: dict[str, list[str]]
-    note: str = ""
-
-
 def print_comparison(facts: dict[str, Any]) -> None:
     """Print what `comparison.measure` found."""
     lines = [
@@ -31,7 +25,7 @@ def print_comparison(facts: dict[str, Any]) -> None:
     ]
     for point in facts["curves"].get("support", []):
         lines.append(f"With the {point['rows']:,} support rows: {point['accuracy']:.2%}")
-    echo("\n\n".join(["\n".join(lines), *map(_table, sections(facts).values())]))
+    echo("\n\n".join(["\n".join(lines), *map(Section.text, sections(facts).values())]))
 
 
 def sections(facts: dict[str, Any]) -> dict[str, Section]:
@@ -70,10 +64,3 @@ def _point(point: dict[str, Any], budget: int) -> str:
     fewer = f"({point['rows']:,}) " if point["rows"] < budget else ""
     spread = f" ± {100 * point['spread']:5.2f}" if point["spread"] else ""
     return f"{fewer}{point['accuracy']:.2%}{spread}"
-
-
-def _table(section: Section) -> str:
-    title = section.heading + f" ({section.note})" * bool(section.note)
-    cells = [[name, *texts] for name, texts in section.columns.items()]
-    aligned = [[text.rjust(max(map(len, column))) for text in column] for column in cells]
-    return "\n".join([title, *("  ".join(line) for line in zip(*aligned, strict=True))])

@@ -90,6 +90,15 @@ def checked_training(
     return replace(data, test=test, files=data.files + test.files)
 
 
+def read_to_send(source: str, options: DataOptions) -> tuple[Dataset, np.ndarray]:
+    """Read a sensor's rows and their labels, which may all be of one class."""
+    data = _read(source, options, Task.classify, None)
+    if not isinstance(data.X, Table):
+        _refuse_table_options(options, source)
+    data = _keep_classes(data, source, options, require_all=False)
+    return data, _labels(data, source)
+
+
 def _read(source: str, options: DataOptions, task: Task, like: Schema | None) -> Dataset:
     unlabelled = task == Task.outliers and options.classes is None and options.target is None
     labels = None if unlabelled else "numbers" if task == Task.regress else "auto"

@@ -6,9 +6,8 @@ from typing import Annotated, Any
 from typer import Option, echo
 
 from leansvm.cli.broker_options import BrokerOptions, hub_estimator, serving
-from leansvm.cli.comparison_text import Section, _table
 from leansvm.cli.options import JsonOption, ModelOptions, given
-from leansvm.cli.output import listing, note, print_json, print_table
+from leansvm.cli.output import Section, listing, note, print_json, print_table
 
 _COLUMNS = {
     "rows": "Rows",
@@ -66,7 +65,7 @@ def _print_status(facts: dict[str, Any]) -> None:
     for cause, each in facts["rejections"].items():
         lines[f"Rejected ({cause})"] = f"{each['count']:,}, last from {each['last']}"
     print_table({name: _printable(line) for name, line in lines.items() if line})
-    echo(_table(Section("", columns)))
+    echo(Section("", columns).text())
 
 
 def _printable(text: str) -> str:

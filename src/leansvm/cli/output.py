@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import typer
 
@@ -50,6 +50,21 @@ def print_table(rows: dict[str, str]) -> None:
     """Print names and values in two columns."""
     width = max(map(len, rows))
     typer.echo("\n".join(f"{name:{width}}  {value}" for name, value in rows.items()))
+
+
+class Section(NamedTuple):
+    """A table: its heading, its columns by name, and how to read it."""
+
+    heading: str
+    columns: dict[str, list[str]]
+    note: str = ""
+
+    def text(self) -> str:
+        """The table, in aligned columns."""
+        title = self.heading + f" ({self.note})" * bool(self.note)
+        cells = [[name, *texts] for name, texts in self.columns.items()]
+        aligned = [[text.rjust(max(map(len, column))) for text in column] for column in cells]
+        return "\n".join([title, *("  ".join(line) for line in zip(*aligned, strict=True))])
 
 
 def listing(items: Iterable[Any], limit: int = 12) -> str:

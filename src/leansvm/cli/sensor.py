@@ -90,19 +90,11 @@ def _reader(options: DataOptions) -> Any:
 
 
 def _recording(source: str, options: DataOptions) -> Any:
-    import numpy as np
-
-    from leansvm.cli.data import _keep_classes, _labels, _read, _refuse_table_options
-    from leansvm.cli.options import Task
+    from leansvm.cli.data import read_to_send
     from leansvm.files import Table
     from leansvm.fleet.sources import Recording, table_recording
 
-    data = _keep_classes(
-        _read(source, options, Task.classify, None), source, options, require_all=False
-    )
-    y: np.ndarray = _labels(data, source)
-    if not isinstance(data.X, Table):
-        _refuse_table_options(options, source)
+    data, y = read_to_send(source, options)
     try:
         if isinstance(data.X, Table):
             return table_recording(data.X, y)

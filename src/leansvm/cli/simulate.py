@@ -7,10 +7,9 @@ from typer import Option, echo
 
 from leansvm.cli import quantities
 from leansvm.cli.broker_options import DownlinkOption, hub_estimator
-from leansvm.cli.comparison_text import Section, _table
 from leansvm.cli.methods import SeedOption, TestOption
 from leansvm.cli.options import DataArgument, DataOptions, JsonOption, ModelOptions
-from leansvm.cli.output import note, print_json
+from leansvm.cli.output import Section, note, print_json
 from leansvm.cli.pages import ReportOption, check_report, percent, write_report
 
 Split = StrEnum("Split", ["random", "class", "region"])
@@ -92,7 +91,7 @@ def simulate(
     if as_json:
         print_json(facts)
     else:
-        echo("\n\n".join(map(_table, sections)))
+        echo("\n\n".join(map(Section.text, sections)))
     if report:
         from leansvm.cli.simulate_page import simulate_page
 

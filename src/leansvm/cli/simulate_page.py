@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from leansvm.cli.comparison_text import Section
+from leansvm.cli.output import Section
 from leansvm.cli.pages import name_of, percent
 from leansvm.report import Page, plot_bytes_sent, plot_rows_kept
 
