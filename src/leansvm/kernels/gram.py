@@ -81,6 +81,8 @@ class ComputedGram(Gram):
         self.rows = kernel.frame(X).store(X)
         self._largest = float(self.rows.half_norms.max())
         self.cost = value_cost(self.rows)
+        # Where values are dear, one more round costs less than a block that is mostly idle.
+        self.block_sizes = 1024 if self.cost < 150 else 384, 8192
         # The solver multiplies kernel values by each other, so their squares have to be finite.
         error = self.rounding(self.rows.half_norms.argmax(0, keepdims=True), DOUBLE)[0]
         if not (self._largest < 1e130 and error < 1e130):

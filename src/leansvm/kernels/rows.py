@@ -170,13 +170,21 @@ def _copy(
 def _interleave(
     rows: Rows, which: np.ndarray, values: np.ndarray, features: np.ndarray, starts: np.ndarray
 ) -> None:
+    if rows.dense:
+        for j, row in enumerate(which):
+            group, member = divmod(j, GROUP)
+            first, end = rows.starts[row], group * rows.width
+            for k in range(rows.width):
+                features[np.uint64(end + k)] = k
+                values[np.uint64((end + k) * GROUP + member)] = element(rows.values, first + k)
+            starts[group + 1] = end + rows.width
+        return
     places = np.zeros(rows.width, np.int64)  # One past where each feature was last put.
     end = 0
     for j, row in enumerate(which):
         group, member = divmod(j, GROUP)
-        first = rows.starts[row]
-        for p in range(first, rows.starts[row + 1]):
-            feature = np.uint32(p - first) if rows.dense else element(rows.features, p)
+        for p in range(rows.starts[row], rows.starts[row + 1]):
+            feature = element(rows.features, p)
             new = places[feature] <= starts[group]
             features[np.uint64(end)] = feature
             end += new

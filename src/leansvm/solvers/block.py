@@ -3,6 +3,7 @@
 import numpy as np
 
 from leansvm.kernels.gram import DOUBLE
+from leansvm.solvers.newton import SIZES, newton
 from leansvm.solvers.pivoting import Basis
 from leansvm.solvers.pool import Pool
 from leansvm.solvers.smo import smo
@@ -22,6 +23,7 @@ def solve_block(part: Pool, goal: float, tol: float, spare: int) -> bool:
     bounds = np.maximum(part.lower, -work.ceiling), np.minimum(part.upper, work.ceiling)
     arrays = work.block(part.rows), *bounds, part.b, part.r, part.split
     begun, basis, last_gap = work.steps, None, np.inf
+    last_newton, share = begun, 1.0
 
     def allowed(steps: int) -> int:
         return min(steps, int(_CALL / (count + 200)), work.step_limit - work.steps)
@@ -34,7 +36,17 @@ def solve_block(part: Pool, goal: float, tol: float, spare: int) -> bool:
         # SMO may spend about what pivoting would cost, before pivoting takes over.
         patience = 20 * count + state.free**2 - (work.steps - begun)
         if patience > 0 and basis is None:
-            steps = smo(*arrays, state.intercepts, AIM * goal, allowed(max(patience, count)))
+            # Likewise before the first Newton step. Between later ones it spends a share of that.
+            size = state.free + state.violators
+            price = 20 * count + size**3 // (80 * count)
+            wait = share * price - (work.steps - last_newton) if size in SIZES else np.inf
+            if wait > 0:
+                steps = allowed(int(min(max(patience, count), wait + 1)))
+                steps = smo(*arrays, state.intercepts, AIM * goal, steps)
+            else:
+                share = 0.1 if newton(*arrays, state.intercepts, goal) else np.inf
+                steps = min(price, work.step_limit - work.steps)
+                last_newton = work.steps + steps
         elif work.precision is DOUBLE:
             basis = basis or Basis(count)
             steps = basis.improve(*arrays, AIM * goal, allowed(100 * count))
