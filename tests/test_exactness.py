@@ -9,10 +9,13 @@ from hypothesis import strategies as st
 from scipy import optimize, sparse
 from sklearn import datasets
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import rbf_kernel
 
 from benchmarks.scorer import optimality_gap, score
 from leansvm import SVC
 from leansvm.files import read
+from leansvm.solvers.newton import newton
+from leansvm.solvers.problem import survey_groups
 
 
 def assert_exact(model, X, y, weights=None):
@@ -167,3 +170,21 @@ def test_overflow_is_named():
     assert model.score(X, y) == 1
     with pytest.raises(ValueError, match="overflow"):
         model.predict(X * 1e30)
+
+
+@pytest.mark.parametrize("split", [0, 120])
+@pytest.mark.parametrize("seed", range(3))
+def test_newton_steps_keep_the_sums_and_reach_the_optimum(seed, split):
+    X, y = noisy(300, 3, seed)
+    K, t = rbf_kernel(X, gamma=1.0), np.where(y, 1.0, -1.0)
+    lower, upper, b, r = np.minimum(1e3 * t, 0), np.maximum(1e3 * t, 0), np.zeros(300), t.copy()
+    for _ in range(100):
+        state = survey_groups(lower, upper, b, r, split, 1e-6)
+        if state.gap < 1e-6 or not newton(K, lower, upper, b, r, split, state.intercepts, 1e-6):
+            break
+    assert np.all((lower <= b) & (b <= upper))
+    for group in np.arange(split), np.arange(split, 300):
+        exact = (t - K @ b)[group]
+        rising, falling = exact[(b < upper)[group]], exact[(b > lower)[group]]
+        assert abs(b[group].sum()) < 1e-8
+        assert rising.max(initial=-np.inf) - falling.min(initial=np.inf) < 1e-5

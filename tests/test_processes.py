@@ -154,3 +154,16 @@ def test_imports_point_down_the_layers():
                     assert package != "leansvm" or layer in allowed, (path, layer)
                     assert package != "sklearn" or rank <= LAYERS.index("estimators"), path
                     assert (package, layer) != ("sklearn", "svm"), path
+
+
+def test_modules_that_the_command_defers_load_when_they_are_used():
+    run("""
+import sys
+from leansvm.cli.startup import defer_imports
+defer_imports()
+import sklearn.pipeline
+assert "scipy.stats._stats_py" not in sys.modules
+import numpy, scipy.stats
+from scipy.stats import rankdata
+numpy.testing.assert_equal(scipy.stats.rankdata([5, 3]), rankdata([2, 1]))
+""")
