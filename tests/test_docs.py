@@ -34,7 +34,8 @@ def test_the_python_examples_run(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", having(self_contained_commands))
 def test_the_commands_run(page, run):
     for words in self_contained_commands(page):
-        result = run(" ".join(words))
+        # In full, each comparison takes a minute.
+        result = run(" ".join(words) + " --max-rows 100 --repeats 2" * (words[0] == "compare"))
         assert result.code == 0, (words, result.err)
 
 
