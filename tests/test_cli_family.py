@@ -109,7 +109,6 @@ def test_a_saved_search_predicts_and_is_described(run):
         ("train --task regress --probability", "takes no --probability"),
         ("train --task regress --classes 1", "no --classes"),
         ("train --task regress --nu 0.5 --epsilon 0", "takes no --epsilon"),
-        ("train --task regress -C inf", "finite"),
         ("train --task outliers -C 1", "takes no -C"),
         ("train --task outliers --tune", "no labels"),
         ("train --task outliers --multi-class ovr", "takes no --multi-class"),

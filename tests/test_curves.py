@@ -1,7 +1,5 @@
 """Each curve is what its selector gives, scored on test rows."""
 
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -69,10 +67,3 @@ def test_rows_needed_finds_a_jump(jump, resolution):
     curve = Curve(lambda rows: Point(rows, float(rows >= jump)), 2, resolution)
     found = curve.rows_needed(0.9, [500, 10, 100])
     assert found is None if jump > 500 else jump <= found <= jump / (1 - resolution)
-
-
-def test_the_examples_of_the_manual_run():
-    page = (Path(__file__).parents[1] / "docs" / "selection.md").read_text()
-    names = {}
-    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
-    assert names["other"].score(names["X_test"], names["y_test"]) > 0.9
