@@ -57,32 +57,28 @@ def efficiency(folder: Path, rows: int | None) -> str:
             lambda block_id: _read(path, *cuts[block_id[0] :][:2]), chunks=chunks, meta=X[:0]
         )
         SVC(**parameters).fit(lazy[:20_000], y[:20_000])
-        for threads in WORKERS, 1:
-            before = _among_workers(client)
-            with get_task_stream(client) as stream:
-                start = perf_counter()
-                model = SVC(**parameters, n_jobs=threads).fit(lazy, y)
-                wall = perf_counter() - start
-            spans = [span for task in stream.data for span in task["startstops"]]
-            busy = sum(
-                span["stop"] - span["start"] for span in spans if span["action"] == "compute"
-            )
-            shared = _among_workers(client) - before
-            line = {
-                "Run": f"{WORKERS} workers, driver with n_jobs={threads}",
-                "Fit": wall,
-                "Accuracy": model.score(data.X_test, data.y_test),
-                "Time ratio": wall / base,
-                "Workers' time": busy,
-                **_traffic(model, shared),
-            }
-            for workers in 8, 64:
-                more = workers / WORKERS - 1
-                estimate = wall - busy / WORKERS + busy / workers
-                estimate += (model.traffic_["bytes"] + shared * (workers - 1)) / BYTES_A_SECOND
-                estimate += len(stream.data) * more * TASK_SECONDS
-                line[f"Estimate for {workers}: ratio"] = base / estimate
-            lines.append(line)
+        before = _among_workers(client)
+        with get_task_stream(client) as stream:
+            start = perf_counter()
+            model = SVC(**parameters, n_jobs=WORKERS).fit(lazy, y)
+            wall = perf_counter() - start
+        shared = _among_workers(client) - before
+    spans = [span for task in stream.data for span in task["startstops"]]
+    busy = sum(span["stop"] - span["start"] for span in spans if span["action"] == "compute")
+    line = {
+        "Run": f"{WORKERS} workers",
+        "Fit": wall,
+        "Accuracy": model.score(data.X_test, data.y_test),
+        "Time ratio": wall / base,
+        "Workers' time": busy,
+        **_traffic(model, shared),
+    }
+    for workers in 8, 64:
+        estimate = wall - busy / WORKERS + busy / workers
+        estimate += (model.traffic_["bytes"] + shared * (workers - 1)) / BYTES_A_SECOND
+        estimate += len(stream.data) * (workers / WORKERS - 1) * TASK_SECONDS
+        line[f"Estimate for {workers}: ratio"] = base / estimate
+    lines.append(line)
     return table("Efficiency", f"{len(y):,} rows of covtype.", lines)
 
 
