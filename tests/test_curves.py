@@ -1,6 +1,5 @@
 """Each curve is what its selector gives, scored on test rows."""
 
-
 import numpy as np
 import pytest
 from hypothesis import given

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from sklearn.base import is_regressor
-from sklearn.decomposition import PCA
 from sklearn.pipeline import Pipeline
 
 from leansvm.cli.options import ModelOptions
@@ -46,6 +45,8 @@ def preparation(options: ModelOptions, X: Any) -> list[tuple[str, Any]]:
     steps: list[tuple[str, Any]] = [("encode", TableEncoder())] if isinstance(X, Table) else []
     steps.append(("scale", AutoScaler(options.scale.value, isinstance(X, Table) and X.is_mixed)))
     if sizes := options.pca_sizes():
+        from sklearn.decomposition import PCA
+
         # The covariance is exact and quick while it is small, for sparse rows too.
         solver = "covariance_eigh" if encoded_shape(X)[1] <= 1000 else "auto"
         steps.append(("pca", PCA(sizes[0], svd_solver=solver, random_state=0)))

@@ -9,7 +9,7 @@ from typing import Any
 
 from leansvm.cli import main
 
-# SciPy and scikit-learn import these for functions that prediction never calls.
+# SciPy and scikit-learn import these for functions that a plain fit or prediction never calls.
 _RARELY_USED = "numpy.f2py", "numpy.testing", "scipy.stats"
 
 
@@ -39,7 +39,7 @@ def run() -> None:
     """The ``leansvm`` program."""
     # Imports make many objects and little garbage, and at the exit all memory is freed anyway.
     gc.set_threshold(100_000)
-    if sys.argv[1:2] in (["predict"], ["inspect"]):
+    if sys.argv[1:2] in (["train"], ["predict"], ["inspect"]) and "--help" not in sys.argv:
         defer_imports()
     try:
         main()

@@ -5,7 +5,7 @@ for that, they stay where they are as a pool of their own.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from distributed import Future
 from leansvm.cluster import pieces
 from leansvm.cluster.partitions import Partitions
 from leansvm.cluster.pieces import Piece, Ranking, Terms, Update
-from leansvm.kernels.gram import Kernel
+from leansvm.kernels.gram import Kernel, Space
 from leansvm.kernels.linear import gram_of
 from leansvm.kernels.threads import Team
 from leansvm.solvers import outer
@@ -42,6 +42,7 @@ class Work:
     #: That of the part solved last.
     intercept: float = 0.0
     status: Status | None = None
+    space: Space = field(default_factory=Space)
 
 
 class Fetched:
@@ -58,7 +59,8 @@ class Fetched:
         room = old.lower - old.b, old.upper - old.b
         problem = Problem(self.rows, old.r, *room, np.zeros(len(old.b)))
         left = outer.step_limit(work.data.shape[0], work.max_steps) - work.steps
-        found = outer.solve(gram_of(work.kernel, self.X), problem, goal, work.team, left)
+        gram = gram_of(work.kernel, self.X)
+        found = outer.solve(gram, problem, goal, work.team, left, space=work.space)
         self.b = np.clip(old.b + found.coefficients, old.lower, old.upper)
         snap(self.b, old.lower, old.upper, np.abs(old.b).max())
         work.steps, work.intercept = work.steps + found.steps, found.intercept

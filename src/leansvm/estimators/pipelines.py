@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_classifier
-from sklearn.decomposition import PCA
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_consistent_length, check_X_y, column_or_1d, get_tags
 
 from leansvm.estimators import folds
 from leansvm.estimators.l1svc import L1SVC
 from leansvm.estimators.progress import steps_bar
+from leansvm.estimators.steps import is_pca
 from leansvm.estimators.svc import SVC
 from leansvm.estimators.targets import StandardTargets
 from leansvm.estimators.tuning import SVCCV
@@ -88,6 +88,7 @@ def tune(
     Examples
     --------
     >>> from sklearn.datasets import load_wine
+    >>> from sklearn.decomposition import PCA
     >>> from sklearn.pipeline import make_pipeline
     >>> from sklearn.preprocessing import StandardScaler
     >>> X, y = load_wine(return_X_y=True)
@@ -97,7 +98,7 @@ def tune(
     """
     if unknown := set(fixed) - set(TUNED):
         raise ValueError(f"fixed takes some of {', '.join(TUNED)}, not {min(unknown)!r}.")
-    if len(pca_sizes) and not any(isinstance(step, PCA) for _, step in pipeline.steps):
+    if len(pca_sizes) and not any(is_pca(step) for _, step in pipeline.steps):
         raise ValueError("pca_sizes needs a pipeline with a PCA step.")
     if _takes_tables(pipeline[0]):
         y = column_or_1d(y)
@@ -143,7 +144,7 @@ def _configured(pipeline: Pipeline, size: int | None, params: Setting) -> Pipeli
     pipeline = clone(pipeline)
     _core(pipeline).set_params(**params)
     for _, step in pipeline.steps:
-        if size is not None and isinstance(step, PCA):
+        if size is not None and is_pca(step):
             step.set_params(n_components=size)
     return pipeline
 
@@ -151,14 +152,14 @@ def _configured(pipeline: Pipeline, size: int | None, params: Setting) -> Pipeli
 def within_rows(pipeline: Pipeline, n_rows: int) -> Pipeline:
     """Lower the PCA size to what a part of a tiny set has."""
     for _, step in pipeline.steps:
-        if isinstance(step, PCA) and isinstance(step.n_components, int):
+        if is_pca(step) and isinstance(step.n_components, int):
             step.set_params(n_components=max(1, min(step.n_components, n_rows - 1)))
     return pipeline
 
 
 def within_data(pipeline: Pipeline, X: Any) -> Pipeline:
     """As `within_rows`, and for a part of a table that lacks some categories."""
-    if not any(isinstance(step, PCA) for _, step in pipeline.steps):
+    if not any(is_pca(step) for _, step in pipeline.steps):
         return pipeline
     return within_rows(pipeline, min(X.shape[0], encoded_width(pipeline[0], X) + 1))
 

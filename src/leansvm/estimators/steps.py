@@ -1,8 +1,14 @@
 """Looking inside a fitted model."""
 
+import sys
 from typing import Any
 
 from sklearn.pipeline import Pipeline
+
+
+def is_pca(step: Any) -> bool:
+    """Whether a step is scikit-learn's PCA, found out without the slow import of its module."""
+    return isinstance(step, getattr(sys.modules.get("sklearn.decomposition"), "PCA", ()))
 
 
 def steps_of(model: Any) -> list[Any]:

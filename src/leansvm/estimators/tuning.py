@@ -9,8 +9,6 @@ from typing import Any, Self
 import numpy as np
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -103,6 +101,9 @@ class SVCCV(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Search, and refit the best. Weights count in the scores too; `groups` go to `cv`."""
+        from sklearn.metrics import check_scoring
+        from sklearn.model_selection import check_cv
+
         check.check_parameters(self, _RULES)
         base = SVC(
             probability=self.probability, **{name: getattr(self, name) for name in _PASSED_ON}

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from leansvm.estimators.scaling import AutoScaler
 from leansvm.estimators.single_output import BOUNDARY
+from leansvm.estimators.steps import is_pca
 from leansvm.estimators.targets import StandardTargets
 from leansvm.files.libsvm_model import INT_LIMIT, SVM_TYPES, LibsvmModel
 from leansvm.files.model_classes import check_consistent, find_class, to_keep
@@ -142,7 +143,7 @@ def _kernel_model(model: Any) -> LibsvmModel:
 
 def _scaling(step: Any) -> tuple[np.ndarray, np.ndarray]:
     """The offsets and divisors of a step that computes (x - offset) / divisor."""
-    if type(step).__name__ == "PCA":
+    if is_pca(step):
         _refuse("LIBSVM has no PCA", "Train without PCA")
     if type(step) not in (AutoScaler, StandardScaler, MinMaxScaler, MaxAbsScaler):
         raise ValueError(

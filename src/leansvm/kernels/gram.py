@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from leansvm.kernels.rows import Columns, Frame, Matrix, Rows, interleave
-from leansvm.kernels.simd import PADDING, aligned
+from leansvm.kernels.simd import PADDING
 from leansvm.kernels.threads import Team
 from leansvm.kernels.tiles import POWER, RBF, TANH, Activation, Block, Weights, sweep
 
@@ -42,6 +42,27 @@ class Kernel(NamedTuple):
         return Frame.suiting(X, math.sqrt(factor), movable=self.name == "rbf")
 
 
+class Space:
+    """Memory for one block after another.
+
+    Memory that has been free for a moment can cost more to touch than the values cost to compute.
+    """
+
+    def __init__(self) -> None:
+        self._bytes = np.empty(0, np.uint8)
+
+    def square(self, count: int, like: np.ndarray) -> np.ndarray:
+        """Room for a block, in place of the last. It starts on a cache line."""
+        size = count * (stride := _stride(count)) * like.itemsize
+        if len(self._bytes) < size + 64:
+            # Blocks tend to grow, and pages that stay unused are never mapped.
+            self._bytes = np.empty(size * (2 if len(self._bytes) else 1) + 64, np.uint8)
+        start = -self._bytes.ctypes.data % 64
+        block = self._bytes[start : start + size].view(like.dtype).reshape(count, stride)
+        block[:, count:] = 0
+        return block
+
+
 class Gram(ABC):
     """A kernel matrix K, which is never formed whole. `like` gives the precision to work in."""
 
@@ -51,7 +72,9 @@ class Gram(ABC):
     block_sizes: tuple[int, int] = 1024, 8192
 
     @abstractmethod
-    def block(self, which: np.ndarray, like: np.ndarray, team: Team) -> np.ndarray:
+    def block(
+        self, which: np.ndarray, like: np.ndarray, team: Team, space: Space | None = None
+    ) -> np.ndarray:
         """`K[which][:, which]`, with each line padded to whole vectors."""
 
     @abstractmethod
@@ -88,8 +111,10 @@ class ComputedGram(Gram):
         if not (self._largest < 1e130 and error < 1e130):
             raise overflow(kernel)
 
-    def block(self, which: np.ndarray, like: np.ndarray, team: Team) -> np.ndarray:
-        block = padded_square(len(which), like)
+    def block(
+        self, which: np.ndarray, like: np.ndarray, team: Team, space: Space | None = None
+    ) -> np.ndarray:
+        block = (space or Space()).square(len(which), like)
         columns = interleave(self.rows, which, like)
 
         def fill(part: slice) -> None:
@@ -183,11 +208,3 @@ def parts(count: int, cost_of_row: float, team: Team) -> list[slice]:
 def _stride(count: int) -> int:
     # An odd number of vectors to a line keeps the lines from sharing cache sets.
     return PADDING * (math.ceil(count / PADDING) | 1)
-
-
-def padded_square(count: int, like: np.ndarray) -> np.ndarray:
-    stride = _stride(count)
-    # NumPy, unlike Numba, asks for huge pages, which a large block fills several times faster.
-    block = aligned.py_func(count * stride, like).reshape(count, stride)
-    block[:, count:] = 0
-    return block

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from leansvm.kernels.gram import DOUBLE, Gram, padded_square, parts
+from leansvm.kernels.gram import DOUBLE, Gram, Space, parts
 from leansvm.kernels.jit import compiled
 from leansvm.kernels.threads import Team
 
@@ -18,8 +18,10 @@ class GivenGram(Gram):
         self._matrix = np.ascontiguousarray(matrix).view()
         self._matrix.flags.writeable = False
 
-    def block(self, which: np.ndarray, like: np.ndarray, team: Team) -> np.ndarray:
-        block = padded_square(len(which), like)
+    def block(
+        self, which: np.ndarray, like: np.ndarray, team: Team, space: Space | None = None
+    ) -> np.ndarray:
+        block = (space or Space()).square(len(which), like)
         _gather(self._matrix, which.view(np.uint64), block)
         return block
 
@@ -57,10 +59,12 @@ class StoredGram(GivenGram):
         self._gram, self.places = gram, np.zeros(rows.max() + 1, np.int64)
         self.places[rows] = np.arange(len(rows))
 
-    def block(self, which: np.ndarray, like: np.ndarray, team: Team) -> np.ndarray:
+    def block(
+        self, which: np.ndarray, like: np.ndarray, team: Team, space: Space | None = None
+    ) -> np.ndarray:
         if np.array_equal(which, self.rows):
             return self._whole
-        return super().block(self.places[which], like, team)
+        return super().block(self.places[which], like, team, space)
 
     def apply(
         self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, like: np.ndarray, team: Team

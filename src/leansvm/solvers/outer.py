@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from leansvm.kernels.gram import DOUBLE, SINGLE, Gram
+from leansvm.kernels.gram import DOUBLE, SINGLE, Gram, Space
 from leansvm.kernels.linear import LinearGram
 from leansvm.kernels.threads import Team
 from leansvm.solvers.block import AIM, solve_block
@@ -99,6 +99,7 @@ def solve(
     team: Team,
     max_steps: int | None = None,
     report: Report = lambda gap: None,
+    space: Space | None = None,
 ) -> Solution:
     """Solve a problem whose rows are in memory."""
     count = len(problem.rows)
@@ -111,7 +112,7 @@ def solve(
     coarse = count > TINY and noise * count**0.5 < 0.1
     limits = step_limit(count, max_steps), _ceiling(gram, problem)
     repeats = bool(np.bincount(problem.rows).max() > 1)
-    work = Work(gram, team, SINGLE if coarse else DOUBLE, *limits, repeats)
+    work = Work(gram, team, SINGLE if coarse else DOUBLE, *limits, repeats, space or Space())
     if isinstance(gram, LinearGram) and count > gram.block_sizes[0] and not problem.split:
         start, work.kernel_values = head_start(gram, problem, _goal(count, tol), team)
         problem = problem._replace(start=start)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from leansvm.kernels.gram import DOUBLE, Gram
+from leansvm.kernels.gram import DOUBLE, Gram, Space
 from leansvm.kernels.threads import Team
 from leansvm.solvers.problem import Problem, State, Status, snap, survey_groups
 from leansvm.solvers.ranking import fill_slack, fill_worth
@@ -24,6 +24,7 @@ class Work:
     ceiling: float
     #: Whether a row may have several coefficients, whose kernel values are then computed once.
     repeats: bool
+    space: Space
     steps: int = 0
     kernel_values: int = 0
     draws: int = 0
@@ -49,7 +50,7 @@ class Work:
 
     def block(self, which: np.ndarray) -> np.ndarray:
         self.kernel_values += self.gram.effort(len(which), len(which))
-        return self.gram.block(which, self.precision, self.team)
+        return self.gram.block(which, self.precision, self.team, self.space)
 
 
 @dataclass
