@@ -35,7 +35,7 @@ def test_the_python_examples_run(page, tmp_path, monkeypatch):
 def test_the_commands_run(page, run):
     for words in self_contained_commands(page):
         # In full, each comparison takes a minute.
-        result = run(" ".join(words) + " --max-rows 100 --repeats 2" * (words[0] == "compare"))
+        result = run(" ".join(words) + " --max-rows 200 --repeats 2" * (words[0] == "compare"))
         assert result.code == 0, (words, result.err)
 
 
