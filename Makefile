@@ -1,26 +1,29 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+# Naming another Python makes the environment anew.
+INSTALLED := $(VENV)/installed-$(shell $(PYTHON) -c 'import sys; print(sys.implementation.cache_tag)')
 
 .PHONY: demo test lint
 
-demo: $(VENV)/installed
+demo: $(INSTALLED)
 	$(BIN)/leansvm train digits
 	$(BIN)/leansvm select digits --budget 100
 
-test: $(VENV)/installed-test
+test: $(INSTALLED)-test
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-lint: $(VENV)/installed-test
+lint: $(INSTALLED)-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-$(VENV)/installed: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv $(if $(wildcard $(VENV)/installed*),--clear) $(VENV)
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-$(VENV)/installed-test: $(VENV)/installed
+$(INSTALLED)-test: $(INSTALLED)
 	$(BIN)/pip install --quiet --editable '.[test]'
+	$(BIN)/pip install --quiet --no-deps --group imbalanced-learn
 	touch $@

@@ -26,7 +26,7 @@ def main() -> None:
     for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(variable, None)
     from benchmarks import selection
-    from benchmarks.contestants import PEERS, is_installed
+    from benchmarks.contestants import PEERS, chosen_peers
     from benchmarks.suites import SUITES, fleet
     from benchmarks.tables import machine
     from benchmarks.workloads import WORKLOADS, load
@@ -42,20 +42,22 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="suites or workloads (default: all)")
     parser.add_argument(
         "--peers",
-        default=",".join(filter(is_installed, PEERS)),
-        help=f"'none', or a comma-separated choice of {', '.join(PEERS)} (default: all installed)",
+        help=f"'none', or a comma-separated choice of {', '.join(PEERS)} (default: all)",
     )
     parser.add_argument("--rows", type=int, help="use only this many rows, for a quick check")
     options = parser.parse_intermixed_args()
 
-    peers = set(options.peers.split(",")) - {"none"}
     known = {*SUITES, *WORKLOADS, *groups, *parts}
-    if unknown := (set(options.names) - known) | (peers - set(PEERS)):
+    if unknown := set(options.names) - known:
         parser.error(f"unknown names: {', '.join(sorted(unknown))}")
-    if absent := [peer for peer in peers if not is_installed(peer)]:
-        parser.error(f"not installed: {', '.join(absent)}")
     if not options.folder.is_dir():
         parser.error(f"{options.folder} is not a folder")
+    chosen = {
+        name: workload
+        for name, workload in WORKLOADS.items()
+        if not options.names or {name, workload.suite} & {*options.names}
+    }
+    peers = chosen_peers(options.peers, {peer for each in chosen.values() for peer in each.peers})
 
     print(machine())
     if options.rows:
@@ -63,8 +65,8 @@ def main() -> None:
     failures: list[str] = []
     for title, suite in SUITES.items():
         outcomes = {}
-        for name, workload in WORKLOADS.items():
-            if workload.suite == title and (not options.names or {name, title} & {*options.names}):
+        for name, workload in chosen.items():
+            if workload.suite == title:
                 with attempt(name, failures):
                     data = load(name, options.folder).head(options.rows)
                     rivals = [peer for peer in workload.peers if peer in peers]

@@ -6,8 +6,11 @@ names a class other than SVC.
 """
 
 import logging
+import platform
+import subprocess
+import sys
+from collections.abc import Iterable
 from functools import partial
-from importlib.util import find_spec
 from logging.handlers import BufferingHandler
 from types import SimpleNamespace
 from typing import Any
@@ -22,7 +25,7 @@ from sklearn.multiclass import OneVsRestClassifier
 import leansvm
 from benchmarks.scorer import dense
 
-Parameters = dict[str, Any]
+type Parameters = dict[str, Any]
 CACHE_MEGABYTES = 4096
 ATTRIBUTES = (
     *("C", "alpha", "kernel", "degree", "coef0", "gamma_", "_gamma", "class_weight_", "classes_"),
@@ -99,7 +102,7 @@ class ScikitLearn(Contestant):
 
 
 class Intelex(Contestant):
-    library = "sklearnex"
+    library = "sklearnex.svm"
 
     def __init__(self, parameters: Parameters, dtype: type) -> None:
         import sklearnex.svm  # importing the classes leaves scikit-learn unpatched
@@ -121,7 +124,7 @@ class Intelex(Contestant):
 
 
 class Libsvm(Contestant):
-    library = "libsvm"
+    library = "libsvm.svmutil"
 
     def __init__(self, parameters: Parameters) -> None:
         from libsvm import svmutil
@@ -261,8 +264,32 @@ CONTESTANTS = {
 PEERS = [name for name in CONTESTANTS if name != "leansvm"]
 
 
-def is_installed(name: str) -> bool:
-    return find_spec(CONTESTANTS[name].func.library) is not None
+def has_build(name: str) -> bool:
+    """Whether a peer is made for this processor. Intel's is for x86, on Linux and Windows."""
+    x86 = platform.machine().lower() in ("x86_64", "amd64") and sys.platform != "darwin"
+    return x86 or CONTESTANTS[name].func is not Intelex
+
+
+def chosen_peers(choice: str | None, wanted: Iterable[str] = PEERS) -> list[str]:
+    """The `wanted` peers that a comma-separated `choice` names, or else all that have a build.
+
+    Exit if one does not import, since ratios without it would be inflated.
+    """
+    names = [*filter(has_build, PEERS)] if choice is None else choice.split(",")
+    if unknown := set(names) - {*PEERS, "none"}:
+        sys.exit(f"Unknown peers: {', '.join(sorted(unknown))}")
+    names = [name for name in wanted if name in names]
+    for library in sorted({CONTESTANTS[name].func.library for name in names}):
+        # A package may install and still lack its binaries. Importing it here could affect others.
+        trial = subprocess.run([sys.executable, "-c", f"import {library}"], capture_output=True)
+        if trial.returncode:
+            peers = [name for name in names if CONTESTANTS[name].func.library == library]
+            cause = trial.stderr.decode().strip().rpartition("\n")[2]
+            sys.exit(
+                f"Cannot run {' or '.join(peers)} ({cause}). Install '.[benchmark]' on Python "
+                "3.14, or name the peers that you want with --peers."
+            )
+    return names
 
 
 def _with_stored_zeros(array: np.ndarray) -> sparse.csr_matrix:

@@ -21,7 +21,7 @@ from benchmarks.workloads import Data
 
 LOSING_FACTOR = 1.1
 GRACE_SECONDS = 0.5
-Findings = Iterator[dict[str, Any]]
+type Findings = Iterator[dict[str, Any]]
 
 # Children fork from a clean server that has already paid for the common imports.
 _context = multiprocessing.get_context("forkserver")

@@ -13,7 +13,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_info
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 MISSING = "-"
 PACKAGES = (
     *("leansvm", "numpy", "scipy", "numba", "scikit-learn"),

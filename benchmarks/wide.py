@@ -18,7 +18,7 @@ from scipy import sparse
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.contestants import CONTESTANTS, is_installed
+from benchmarks.contestants import CONTESTANTS, chosen_peers
 from benchmarks.runner import GRACE_SECONDS, Findings, best_time, in_child
 from benchmarks.tables import Row, machine, ratio, table
 from benchmarks.workloads import Data
@@ -158,14 +158,14 @@ def _contest(name: str, data: Data, case: Case, limits: tuple[float, float]) -> 
     yield {"predict": best_time(lambda: contestant.predict(asked), limits[1])}
 
 
-def _lines(name: str, case: Case, folder: Path) -> Iterator[Row]:
+def _lines(name: str, case: Case, folder: Path, peers: list[str]) -> Iterator[Row]:
     X, y = case.prepare(folder)
     for step in 10, 1:
         data = Data(X[::step].copy(), y[::step].copy(), X[:PREDICTED], y[:PREDICTED])
         ours = in_child(_contest, "leansvm", data, case, (math.inf, math.inf))
         line: Row = {"Case": name, "Rows": len(data.y)}
         best = {stage: (ENOUGH * ours[stage] + GRACE_SECONDS, "") for stage in ("fit", "predict")}
-        for peer in filter(is_installed, case.peers):
+        for peer in [peer for peer in case.peers if peer in peers]:
             found = in_child(_contest, peer, data, case, (best["fit"][0], best["predict"][0]))
             title = f"{peer} ({found['note']})" if found.get("note") else peer
             for stage in set(best) & set(found):
@@ -183,11 +183,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.wide")
     parser.add_argument("folder", type=Path, help="the folder of the public data sets")
     parser.add_argument("names", nargs="*", help="run the cases whose names hold one of these")
-    options = parser.parse_args()
+    parser.add_argument("--peers", help="'none', or a comma-separated choice (default: all)")
+    options = parser.parse_intermixed_args()
+    peers = chosen_peers(options.peers, {peer for case in CASES.values() for peer in case.peers})
     print(machine())
     lines = []
     for name, case in CASES.items():
         if not options.names or any(part in name for part in options.names):
-            lines += _lines(name, case, options.folder)
+            lines += _lines(name, case, options.folder, peers)
             print(table("", "", lines[-2:]).split("---")[-1][2:], end="", file=sys.stderr)
     print(table("Wide", f"Peers are stopped at {ENOUGH} times leansvm's time.", lines))

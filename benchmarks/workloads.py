@@ -23,7 +23,7 @@ class Data(NamedTuple):
     X_test: Any
     y_test: np.ndarray
 
-    def head(self, rows: int | None) -> "Data":
+    def head(self, rows: int | None) -> Data:
         """Keep about this many training and test rows, spread evenly in case they are sorted."""
         if rows is None:
             return self

@@ -1,5 +1,6 @@
 """The scorer against known answers, and the command from end to end."""
 
+import os
 import subprocess
 import sys
 import time
@@ -12,7 +13,7 @@ from scipy import sparse
 from sklearn.datasets import make_blobs
 from sklearn.svm import SVC
 
-from benchmarks.contestants import ScikitLearn
+from benchmarks.contestants import ScikitLearn, chosen_peers
 from benchmarks.runner import best_time, in_child
 from benchmarks.scorer import l1_objective, liblinear_objective, optimality_gap, score
 from benchmarks.suites import family
@@ -112,6 +113,30 @@ def test_the_family_suite_compares_outputs():
     assert [row["Scheme"] for row in rows["probability-usps"]] == ["ovo", "ovr"]
     assert all(abs(row["Change"]) < 0.2 for row in rows["probability-usps"])
     assert len(family.tables(rows)) == 4
+
+
+@pytest.mark.parametrize("module", ["benchmarks", "benchmarks.wide"])
+def test_a_peer_that_does_not_import_stops_the_run(module, tmp_path):
+    (tmp_path / "libsvm.py").write_text("raise ImportError('no binary')")
+    command = [sys.executable, "-m", module, str(tmp_path), "--peers", "libsvm,scikit-learn"]
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    finished = subprocess.run(
+        command, cwd=Path(__file__).parents[1], env=environment, text=True, capture_output=True
+    )
+    assert (finished.returncode, finished.stdout) == (1, "")
+    assert "Cannot run libsvm (ImportError: no binary)" in finished.stderr
+
+
+def test_only_a_peer_without_a_build_is_left_out_unasked(monkeypatch):
+    wanted = ["intelex-float32", "scikit-learn"]
+    monkeypatch.setattr("platform.machine", lambda: "aarch64")
+    assert chosen_peers(None, wanted) == ["scikit-learn"]
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+    monkeypatch.setattr("sys.platform", "linux")
+    monkeypatch.setattr("benchmarks.contestants.Intelex.library", "absent_library")
+    with pytest.raises(SystemExit, match="Cannot run intelex-float32"):
+        chosen_peers(None, wanted)
+    assert chosen_peers("scikit-learn", wanted) == ["scikit-learn"]
 
 
 def test_the_command_prints_tables_though_a_workload_fails(tmp_path):

@@ -232,11 +232,25 @@ def test_states_of_format_1_go_on_where_they_stopped(released):
     assert positions[:11] == [*earlier, waiting] and len(set(positions)) == len(positions) == 20
 
 
+def test_states_of_format_1_with_a_kernel_model_go_on_too(released):
+    state, places = released / "rbf", np.arange(300)
+    X = np.column_stack([places * 37 % 101 / 4, places * 11 % 23, (places % 7 == 0) * places])
+    X, y = np.column_stack([X, places % 2]), np.digitize(X[:, 0] - X[:, 1], [-4, 6])
+    earlier = stored(state, "roof", X, y)
+    assert (len(earlier), earlier[-1], status(state)["bytes_down"]) == (35, 173, 2425)
+    assert load(state / "model").predict(X[:10]).tolist() == [1, 1, 1, 0, 0, 2, 0, 2, 1, 1]
+    with Hub(state, SVC(C=10)) as hub:
+        send(hub, Recording(sparse.csr_array(X), y), "roof", state, budget=60)
+        assert hub.train().score(X, y) > 0.9
+    positions = stored(state, "roof", X, y)
+    assert positions[:35] == earlier and len(set(positions)) == len(positions) == 60
+
+
 def test_a_newer_state_is_refused_and_left_alone(released):
-    for path in released.iterdir():
+    for path in released.glob("*.sqlite"):
         with contextlib.closing(sqlite3.connect(path)) as db:
             db.execute("PRAGMA user_version=2")
-    before = {path: path.read_bytes() for path in released.iterdir()}
+    before = {path: path.read_bytes() for path in released.glob("*.sqlite")}
     for use in Hub, status, read_rows, lambda state: Sensor(state, "door", Feed(), budget=2):
         with pytest.raises(ValueError, match="comes from a newer leansvm: it has format version 2"):
             use(released)

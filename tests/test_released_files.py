@@ -9,12 +9,12 @@ from leansvm.files.model_file import read_model_file
 
 FOLDER = Path(__file__).with_name("format_1")
 NAMES = ["l1", "nusvr_sparse", "one_class", "ovr_probability", "pca_nusvc", "svc", "svr_targets"]
-NAMES += ["table"]
+NAMES += ["table", "weighted_probability"]
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_file_of_format_1_gives_the_outputs_that_it_gave_when_written(name):
-    """The models were fitted to 30 random rows. Each file's metadata holds rows and outputs."""
+    """The models were fitted to a few random rows. Each file's metadata holds rows and outputs."""
     model, metadata, version = read_model_file(FOLDER / f"{name}.leansvm")
     assert version == 1
     assert "predict" in metadata["outputs"]
@@ -24,3 +24,12 @@ def test_a_file_of_format_1_gives_the_outputs_that_it_gave_when_written(name):
             np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6)
         else:
             assert found.tolist() == expected.tolist()
+
+
+def test_a_model_of_the_command_reads_its_table_as_it_did(run):
+    """The table has time zones, TRUE and FALSE, zip codes, and the labels 0.0 and 1.0."""
+    result = run(f"predict {FOLDER}/shop.leansvm {FOLDER}/shop.csv --proba")
+    header, *expected = (FOLDER / "shop-probabilities.csv").read_text().splitlines()
+    assert result.out.splitlines()[0] == header and "Accuracy: 100.00%" in result.err
+    found = np.loadtxt(result.out.splitlines()[1:], delimiter=",")
+    np.testing.assert_allclose(found, np.loadtxt(expected, delimiter=","), atol=1e-6)

@@ -4,9 +4,6 @@ import subprocess
 import sys
 from xml.etree import ElementTree
 
-import pytest
-import sklearn
-
 # docs/migration.md explains each.
 DIFFERENCES = {
     "negative weights are an error": [
@@ -40,7 +37,6 @@ pytest.main(sys.argv[1:])
 """
 
 
-@pytest.mark.skipif(not sklearn.__version__.startswith("1.9."), reason="the list is for 1.9")
 def test_only_the_deliberate_differences_fail(tmp_path):
     modules = ["sklearn.svm.tests.test_svm", "sklearn.svm.tests.test_sparse"]
     options = ["-q", "--junit-xml=results.xml", "-k", "not linearsv and not liblinear", "--pyargs"]

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from imblearn.pipeline import make_pipeline
 from scipy import sparse
 from sklearn import svm
 from sklearn.base import clone
@@ -154,6 +153,11 @@ def test_a_refit_forgets_and_repeats(name):
     X, y, X_other, y_other = blobs()
     used = make(name).fit(X_other[:60, :2], y_other[:60] == "a").fit(X, y)
     np.testing.assert_array_equal(used.sample_indices_, make(name).fit(X, y).sample_indices_)
+
+
+def make_pipeline(*steps):
+    reason = "make test installs imbalanced-learn"
+    return pytest.importorskip("imblearn.pipeline", reason=reason).make_pipeline(*steps)
 
 
 @every

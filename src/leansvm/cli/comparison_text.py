@@ -34,7 +34,7 @@ def sections(facts: dict[str, Any]) -> dict[str, Section]:
     if curves := {name: points for name, points in facts["curves"].items() if name != "support"}:
         columns = {"Budget": [f"{budget:,}" for budget in budgets]}
         for name, points in curves.items():
-            columns[name] = list(map(_point, points, budgets))
+            columns[name] = list(map(_point, points, budgets, strict=True))
         note = "in brackets, where a method keeps fewer"
         note += f"; random: mean ± deviation of {facts['repeats']:,} draws" * ("random" in curves)
         found["curves"] = Section("Accuracy against rows kept", columns, note)

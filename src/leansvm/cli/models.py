@@ -20,7 +20,7 @@ from leansvm.estimators.targets import StandardTargets
 from leansvm.files import Dataset, Table, TableEncoder
 
 #: Fits a pipeline to rows.
-Fit = Callable[[Pipeline, Dataset], None]
+type Fit = Callable[[Pipeline, Dataset], None]
 
 _ESTIMATORS = {kind.__name__: kind for kind in (SVC, NuSVC, L1SVC, SVR, NuSVR, OneClassSVM)}
 

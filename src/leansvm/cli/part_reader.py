@@ -77,7 +77,7 @@ class PartReader:
             raise ValueError(f"{path} lacks the label column {self.schema.origin.target!r}")
         return data.X, y, np.where(np.isnan(y), "", "1") if self.labels == "numbers" else y
 
-    def _without_features(self) -> "PartReader":
+    def _without_features(self) -> PartReader:
         return replace(self, schema=self.schema._replace(kinds=dict.fromkeys(self.schema.kinds)))
 
     def _used(self, keys: np.ndarray, without: np.ndarray) -> np.ndarray | slice:

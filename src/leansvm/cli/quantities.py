@@ -2,9 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
-
-Number = TypeVar("Number", bound=float)
 
 
 def budget(text: str, option: str) -> int | float:
@@ -42,7 +39,9 @@ def from_zero(text: str, option: str) -> float:
     raise ValueError(f"{option} takes a number from 0, not {text!r}")
 
 
-def several(parse: Callable[[str, str], Number], text: str, option: str) -> list[Number]:
+def several[Number: float](
+    parse: Callable[[str, str], Number], text: str, option: str
+) -> list[Number]:
     """The values of a comma-separated list."""
     return [parse(part.strip(), option) for part in text.split(",")]
 

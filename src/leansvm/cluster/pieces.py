@@ -61,7 +61,7 @@ class Terms(Parcel):
     by: np.ndarray
 
     @classmethod
-    def of(cls, kernel: Kernel, X: Matrix, rows: np.ndarray, by: np.ndarray) -> "Terms":
+    def of(cls, kernel: Kernel, X: Matrix, rows: np.ndarray, by: np.ndarray) -> Terms:
         by = np.bincount(rows, by)
         used = np.flatnonzero(by)
         if kernel.name == "linear":

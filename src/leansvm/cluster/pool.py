@@ -119,7 +119,7 @@ class SpreadPool:
         size = max(min(size, self.work.data.room), 3 * state.free, _LEAST_PART)
         return min(size, len(self)), Fetched.solve
 
-    def candidates(self, size: int, state: State, tol: float) -> "SpreadPool | Fetched":
+    def candidates(self, size: int, state: State, tol: float) -> SpreadPool | Fetched:
         self.work.team.check()
         self.session.traffic["rounds"] += 1
         seeds = range(self.work.draws, self.work.draws + len(self.pieces))
@@ -140,7 +140,7 @@ class SpreadPool:
         # The places go by way of the driver, so that a repeated task cannot choose others.
         return SpreadPool(self.work, self.session.map(pieces.part, self.pieces, found), tol)
 
-    def absorb(self, part: "SpreadPool | Fetched") -> None:
+    def absorb(self, part: SpreadPool | Fetched) -> None:
         kernel = self.work.kernel
         updates: list[Any] = part.updates() if isinstance(part, Fetched) else part.pieces
         if isinstance(part, Fetched) and kernel.name == "linear":

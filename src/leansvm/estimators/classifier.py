@@ -31,13 +31,11 @@ class Binary(NamedTuple):
     negative: int | None
 
     @classmethod
-    def of(
-        cls, own: np.ndarray, others: np.ndarray, positive: int, negative: int | None
-    ) -> "Binary":
+    def of(cls, own: np.ndarray, others: np.ndarray, positive: int, negative: int | None) -> Binary:
         signs = np.repeat([1.0, -1.0], [len(own), len(others)])
         return cls(np.concatenate([own, others]), signs, positive, negative)
 
-    def among(self, chosen: np.ndarray) -> "Binary":
+    def among(self, chosen: np.ndarray) -> Binary:
         """The same problem on those of its rows that a mask over all rows marks."""
         kept = chosen[self.rows]
         return self._replace(rows=self.rows[kept], signs=self.signs[kept])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -28,9 +28,8 @@ from leansvm.solvers.problem import Problem
 
 __all__ = ["fit_l1svc", "fit_svc", "fit_svr", "partitioned"]
 
-Result = TypeVar("Result")
 #: Solves the problem that a function states for each partition's labels and weights.
-Solve = Callable[[Callable[..., Problem]], tuple[Fit, pool.SpreadPool]]
+type Solve = Callable[[Callable[..., Problem]], tuple[Fit, pool.SpreadPool]]
 
 # Held-out scores of each sign that calibrate one binary problem.
 _CALIBRATING = 50_000
@@ -109,7 +108,7 @@ def _set_gamma(model: KernelMachine, data: Partitions, classes: bool) -> None:
     model.gamma_ = 1.0 if model.kernel == "linear" else resolve_gamma(model.gamma, data, classes)
 
 
-def _run(
+def _run[Result](
     model: KernelMachine,
     data: Partitions,
     job: Callable[[Solve, Any], Result],

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from leansvm.kernels.threads import Team, thread_count
 from leansvm.solvers.outer import solve
 from leansvm.solvers.problem import Problem, Solution
 from leansvm.solvers.tiny import TINY
-
-Result = TypeVar("Result")
 
 # Bytes for kernel values that all jobs use, and for those of one job among many that run at once.
 _SHARED_ROOM, _OWN_ROOM = 500e6, 128e6
@@ -68,7 +66,7 @@ class Solver(NamedTuple):
         return sums + fit.solution.intercept
 
 
-def run_jobs(
+def run_jobs[Result](
     settings: Any,
     gram: Gram,
     row_sets: Sequence[np.ndarray],

@@ -135,7 +135,7 @@ class KernelMachine(BaseEstimator):
             )
 
     @cached_property
-    def _scorer(self) -> "_Scorer":
+    def _scorer(self) -> _Scorer:
         return _Scorer()
 
     def _weights(self) -> sparse.csr_array:

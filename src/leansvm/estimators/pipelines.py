@@ -23,8 +23,8 @@ TUNED = "C", "gamma", "degree", "alpha"
 # The sparsest model comes first: it wins a tie, and is the cheapest start for the others.
 _ALPHA_FACTORS = 10, 3, 1, 0.3, 0.1, 0.03
 
-Setting = dict[str, Any]
-Split = tuple[np.ndarray, np.ndarray]
+type Setting = dict[str, Any]
+type Split = tuple[np.ndarray, np.ndarray]
 
 
 class Candidate(NamedTuple):

@@ -19,7 +19,7 @@ class Rule(NamedTuple):
     holds: Callable[[Any], bool]
     wording: str
 
-    def __or__(self, other: "Rule") -> "Rule":
+    def __or__(self, other: Rule) -> Rule:
         return Rule(lambda v: self.holds(v) or other.holds(v), f"{self.wording} or {other.wording}")
 
 

@@ -117,9 +117,9 @@ def _accept(
     words[words] = [not cells.is_gap(text) for text in column.values[words]]
     if not words.any():
         return True
-    n_words, n_good = counts[words].sum(), counts[good].sum()
+    n_words, n_good = int(counts[words].sum()), int(counts[good].sum())
     rare = n_words < n_good and n_words <= max(1, 0.05 * n_good)
-    if asked or rare or (words.sum() <= 3 and good.sum() > max(10, 5 * words.sum())):
+    if asked or rare or (words.sum() <= 3 and good.sum() > max(10, 5 * int(words.sum()))):
         row, text = _first_row(column, words)
         raise CellError(f"column {name!r} holds {kind}, but this cell is {text!r}; {remedy}", row)
     return False

@@ -166,7 +166,7 @@ def _read_vectors(
             pairs = [field.partition(":") for field in fields[n_coefficients:]]
             row = np.array([pair[2] for pair in pairs], float)
             columns = np.array([pair[0] for pair in pairs], np.int64)
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             raise ValueError(
                 f"line {number} should have {n_coefficients} coefficient(s), then index:value pairs"
             ) from None

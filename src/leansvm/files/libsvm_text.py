@@ -114,7 +114,7 @@ def libsvm_bytes(X: np.ndarray, y: np.ndarray) -> bytes:
         ]
         return f"{label} {' '.join(fields)}\n"
 
-    return "".join(map(line, y.tolist(), X.tolist())).encode()
+    return "".join(map(line, y.tolist(), X.tolist(), strict=True)).encode()
 
 
 def _diagnose(line: str, labelled: bool) -> str:

@@ -6,28 +6,23 @@ import lzma
 import os
 import secrets
 import shutil
-import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from compression import zstd
 from contextlib import contextmanager
 from functools import partial
-from importlib import import_module
 from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
 
-def _zstd() -> Any:
-    return import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
-
-
 @contextmanager
 def _open_zstd(stream: BufferedReader) -> Iterator[Any]:
     try:
-        with _zstd().open(stream) as unpacked:
+        with zstd.open(stream) as unpacked:
             yield unpacked
-    except _zstd().ZstdError as error:
+    except zstd.ZstdError as error:
         raise OSError(error) from error
 
 
@@ -58,7 +53,7 @@ _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     ".gz": partial(gzip.compress, compresslevel=6, mtime=0),
     ".bz2": bz2.compress,
     ".xz": lzma.compress,
-    ".zst": lambda content: _zstd().compress(content),
+    ".zst": zstd.compress,
 }
 
 

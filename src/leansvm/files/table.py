@@ -1,7 +1,5 @@
 """Rows with named columns of numbers, dates and text."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -62,7 +60,7 @@ class Text:
 
 
 #: Numbers are float64 with NaN for a missing cell, and dates are datetime64[s] with NaT.
-Column = np.ndarray | Text
+type Column = np.ndarray | Text
 
 
 class Origin(NamedTuple):

@@ -12,7 +12,7 @@ from leansvm.files import cells
 from leansvm.files.columns import Spelling, interpret
 from leansvm.files.table import Column, Text
 
-Rule = dict[str, Any]
+type Rule = dict[str, Any]
 
 _DAY = 86400
 _WEEK, _YEAR = 7 * _DAY, round(365.2425 * _DAY)

@@ -17,7 +17,7 @@ from leansvm.files.table_parquet import ParquetFile
 from leansvm.files.table_settings import Settings
 from leansvm.files.table_text import TextFile
 
-File = TextFile | ParquetFile
+type File = TextFile | ParquetFile
 
 
 @contextmanager

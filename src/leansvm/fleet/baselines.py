@@ -17,7 +17,7 @@ from leansvm.kernels.rows import as_dense
 from leansvm.selection.random import random_rows
 
 #: The rows and bytes that have been sent, and the accuracy, which is None without a model.
-Point = dict[str, Any]
+type Point = dict[str, Any]
 _DRAWS, _BATCH = 3, 4096
 
 
@@ -28,7 +28,8 @@ class Trial:
         self.X, self.y = checked(X, y)
         self.size, self.steps = len(self.y), as_pipeline(model)
         self.codes = np.unique(self.y, return_inverse=True)[1]
-        if not self.codes.any():
+        self.n_classes = int(self.codes.max()) + 1
+        if self.n_classes < 2:
             raise ValueError("a classifier needs rows of two classes at least")
         self.scaler = AutoScaler(scale).fit(self.X)
         self.scaled = self.scaler.transform(self.X)
@@ -52,7 +53,7 @@ class Trial:
 
     def random(self, count: int, parts: list[np.ndarray], random: np.random.Generator) -> Point:
         """The mean over some draws of `count` rows, with one of each class."""
-        count = max(count, self.codes.max() + 1)
+        count = max(count, self.n_classes)
         draws = [random_rows(self.codes, count, random) for _ in range(_DRAWS)]
         scores = [self.accuracy(self.scaler, self.X[rows], self.y[rows]) or 0 for rows in draws]
         drawn, gap = np.bincount(draws[0], minlength=self.size) > 0, int(self.size // count) - 1
@@ -64,7 +65,7 @@ class Trial:
 
         A binary problem that no sensor can pose has no say. Other kernels give None.
         """
-        model, classes = self.steps[-1], self.codes.max() + 1
+        model, classes = self.steps[-1], self.n_classes
         if getattr(model, "kernel", "linear") != "linear":
             return None
         X, X_test = self.scaled, self.scaler.transform(self._X_test)

@@ -6,10 +6,9 @@ from contextlib import ExitStack, closing, contextmanager
 from os import PathLike
 from pathlib import Path
 from threading import RLock
-from typing import TypeAlias
 
 VERSION = 1
-Folder: TypeAlias = str | PathLike[str]
+type Folder = str | PathLike[str]
 
 
 class Database:
@@ -75,7 +74,8 @@ def _version(connection: sqlite3.Connection, path: object) -> int:
 @contextmanager
 def _locked(folder: Path, role: str) -> Iterator[None]:
     """SQLite's lock works on every system, and ends with its process, however that ends."""
-    with closing(sqlite3.connect(folder / f"{role}.lock", 0.5, check_same_thread=False)) as lock:
+    path = folder / f"{role}.lock"
+    with closing(sqlite3.connect(path, timeout=0.5, check_same_thread=False)) as lock:
         try:
             lock.executescript("PRAGMA journal_mode=OFF; BEGIN EXCLUSIVE")
         except sqlite3.OperationalError as error:

@@ -83,7 +83,7 @@ class Guide:
             losses[part] = 1 - margins(sums + self._intercepts, signs).min(axis=1)
         return np.where(codes < 0, np.nan, losses)
 
-    def differs(self, other: "Guide", X: sparse.csr_array, y: np.ndarray, by: float) -> bool:
+    def differs(self, other: Guide, X: sparse.csr_array, y: np.ndarray, by: float) -> bool:
         """Whether the two judge these rows differently, near the margin where that matters."""
         mine, theirs = (guide.losses(X, y).clip(-0.5, 2.5) for guide in (self, other))
         return not np.abs(mine - theirs).mean() <= by

@@ -5,7 +5,7 @@ A sensor makes one request at a time, and the hub's reply repeats its `ticket`.
 
 import zlib
 from enum import IntEnum
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -16,12 +16,12 @@ VERSION = 1
 MAX_REQUEST, MAX_REPLY = 2**20, 2**26
 MAX_NAME = 128
 
-Whole: TypeAlias = Annotated[int, Meta(ge=0, le=2**62)]
-Width: TypeAlias = Annotated[int, Meta(ge=0, le=MAX_WIDTH)]
-Label: TypeAlias = bool | int | float | str
+type Whole = Annotated[int, Meta(ge=0, le=2**62)]
+type Width = Annotated[int, Meta(ge=0, le=MAX_WIDTH)]
+type Label = bool | int | float | str
 #: The count of rows that were passed over before this one, its label, and its packed values.
-Row: TypeAlias = tuple[Whole, Label, bytes]
-Method: TypeAlias = Literal["auto", "none", "standard", "max"]
+type Row = tuple[Whole, Label, bytes]
+type Method = Literal["auto", "none", "standard", "max"]
 
 
 class Part(Struct, array_like=True, frozen=True):
@@ -145,8 +145,8 @@ class Refusal(Message, tag=6, frozen=True):
     reason: str = ""
 
 
-Request: TypeAlias = Hello | Rows | Ask
-Reply: TypeAlias = Welcome | Ack | Answer | Refusal
+type Request = Hello | Rows | Ask
+type Reply = Welcome | Ack | Answer | Refusal
 _REQUESTS, _REPLIES = msgspec.msgpack.Decoder(Request), msgspec.msgpack.Decoder(Reply)
 
 

@@ -58,7 +58,7 @@ class Broker:
         try:
             parts, (host, _) = urlsplit(self.url), self.address
             valid = host and parts.path in ("", "/") and not (parts.query or parts.fragment)
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             valid = False
         if not valid:
             raise ValueError(
@@ -92,7 +92,7 @@ class Broker:
     def tls(self) -> ssl.SSLContext:
         try:
             context = ssl.create_default_context(cafile=self.ca)
-            # Python 3.13 turns this on, and then refuses the CAs that most guides have one make.
+            # It is on by default, and refuses the CAs that most guides have one make.
             context.verify_flags &= ~ssl.VERIFY_X509_STRICT
             if self.cert:
                 context.load_cert_chain(self.cert, self.key, password="")

@@ -83,7 +83,7 @@ def simulate(
     trial = Trial(X, y, X_test, y_test, estimator, scale)
     if not 1 <= sensors <= min(trial.size, Limits().sensors):
         raise ValueError(f"there can be 1 to {min(trial.size, Limits().sensors):,} sensors")
-    total = rows_allowed(budget, trial.size, trial.codes.max() + 1)
+    total = rows_allowed(budget, trial.size, trial.n_classes)
     parts = split_rows(split, trial.scaled, trial.codes, sensors, random)
     settings = [{"budget": share, "downlink": downlink} for share in shares(total, parts)]
     cost, curve = _run(trial, parts, settings, Network(delay, loss, random), math.inf)
@@ -134,7 +134,7 @@ def _run(
         X, y, _, summaries = hub.trainer.load()
     scaler = pooled_scaler(trial.scaler.method, summaries, X)
     counts = [cost.rows for cost in costs]
-    wanted = np.geomspace(min(len(y), 2 * (trial.codes.max() + 1)), len(y), _POINTS).round()
+    wanted = np.geomspace(min(len(y), 2 * trial.n_classes), len(y), _POINTS).round()
     places = np.unique(np.searchsorted(counts, wanted[:-1]))
     return costs[-1], [
         {"rows": rows, "bytes": up + down, "accuracy": trial.accuracy(scaler, X[:rows], y[:rows])}

@@ -28,7 +28,7 @@ class Moments(NamedTuple):
     measured: np.ndarray
 
     @classmethod
-    def of(cls, X: sparse.csr_array) -> "Moments":
+    def of(cls, X: sparse.csr_array) -> Moments:
         count, width = X.shape
         means = np.bincount(X.indices, X.data, width) / count
         squares = np.bincount(X.indices, (X.data - means[X.indices]) ** 2, width)
@@ -37,17 +37,17 @@ class Moments(NamedTuple):
         return cls(count, means, (squares + zeros * means**2) / count, measured)
 
     @classmethod
-    def stated(cls, summary: Summary, width: int) -> "Moments":
+    def stated(cls, summary: Summary, width: int) -> Moments:
         assert summary.columns is not None
         means, deviations, measured = (unpack(part, width) for part in summary.columns)
         return cls(summary.count, means, deviations**2, np.abs(measured))
 
-    def widened(self, width: int) -> "Moments":
+    def widened(self, width: int) -> Moments:
         if (missing := width - len(self.means)) <= 0:
             return self
         return Moments(self.rows, *(np.pad(part, (0, missing)) for part in self[1:]))
 
-    def joined(self, other: "Moments") -> "Moments":
+    def joined(self, other: Moments) -> Moments:
         old, new = self.widened(len(other.means)), other.widened(len(self.means))
         share, shift = new.rows / (old.rows + new.rows), new.means - old.means
         variances = (1 - share) * (old.variances + share * shift**2) + share * new.variances

@@ -10,7 +10,7 @@ from leansvm.kernels.jit import compiled, summing
 from leansvm.kernels.simd import element
 
 #: A dense array or a CSR matrix, of float64.
-Matrix = Any
+type Matrix = Any
 
 # A stored entry costs about as much as three dense ones, and a sparse row has a fixed cost too.
 _DENSITY = 1 / 3
@@ -54,7 +54,7 @@ class Frame(NamedTuple):
     dense: bool
 
     @classmethod
-    def suiting(cls, X: Matrix, scale: float, movable: bool) -> "Frame":
+    def suiting(cls, X: Matrix, scale: float, movable: bool) -> Frame:
         """Choose the frame for these rows. Only kernels of distances are `movable`."""
         count, width = X.shape
         origin = np.empty(0)

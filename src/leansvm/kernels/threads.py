@@ -6,13 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ContextDecorator
 from functools import cache, cached_property
 from threading import Event, Lock
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _cores = cache(joblib.cpu_count)
 
@@ -72,7 +69,7 @@ class Team:
     def _helpers(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(self.size - 1)
 
-    def alone(self) -> "Team":
+    def alone(self) -> Team:
         """A team of one, for a job that runs beside others. It is cancelled with this team."""
         return Team(1, self._cancelled)
 
@@ -80,7 +77,9 @@ class Team:
         if self._cancelled.is_set():
             raise Cancelled
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def map[Item, Result](
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> list[Result]:
         results: list[Any] = [None] * len(items)
         places = iter(range(len(items)))
         failures: list[BaseException] = []

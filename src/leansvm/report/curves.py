@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 from leansvm.report.style import COLOURS, GREY, INK, add_legend, name_axes, prepare, short
 
-Curves = Mapping[str, Iterable[Any]]
+type Curves = Mapping[str, Iterable[Any]]
 
 
 def plot_rows_kept(

@@ -21,7 +21,7 @@ class Batch(NamedTuple):
     def size(self) -> int:
         return len(self.codes)
 
-    def take(self, which: slice | np.ndarray) -> "Batch":
+    def take(self, which: slice | np.ndarray) -> Batch:
         return Batch(self.X[which], self.codes[which], self.positions[which])
 
 

@@ -22,7 +22,7 @@ from leansvm.solvers.formulations import classification
 from leansvm.solvers.outer import solve
 
 
-def learner_for(template: Model) -> "Learner":
+def learner_for(template: Model) -> Learner:
     """Return an untrained learner for an estimator whose gamma is a number."""
     return _L1Learner(template) if isinstance(template, L1SVC) else _KernelLearner(template)
 

@@ -1,6 +1,6 @@
 """What selectors ask of an estimator: settled parameters, and the margins of rows."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -12,7 +12,7 @@ from leansvm.estimators.svc import SVC
 from leansvm.kernels.gram import Kernel
 from leansvm.kernels.rows import Matrix
 
-Model: TypeAlias = SVC | L1SVC
+type Model = SVC | L1SVC
 
 _ESTIMATOR = check.Rule(
     lambda value: (

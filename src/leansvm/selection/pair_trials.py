@@ -49,7 +49,8 @@ class PairTrials(Trials):
         # A few rows of a large table need not be separable, so no margin is quite hard.
         cost = min(self._model.C, 1e9)
         self._bounds = cost * error_costs(self._model, np.bincount(self._codes[kept]))
-        same = np.array(list(map(np.array_equal, before, self._kept))) & (bounds == self._bounds)
+        same = np.array([*map(np.array_equal, before, self._kept, strict=True)])
+        same &= bounds == self._bounds
         for first, second in combinations(range(len(before)), 2):
             if not (same[first] and same[second]):
                 rows = np.concatenate([self._kept[first], self._kept[second]])

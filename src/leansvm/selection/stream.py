@@ -125,7 +125,7 @@ class StreamSelector(OnlineSelector):
         while start < batch.size:
             if start in firsts:
                 self._welcome(batch.take(slice(start, start + 1)))
-            stop = firsts[firsts > start].min(initial=batch.size)
+            stop = int(firsts[firsts > start].min(initial=batch.size))
             if self._window:
                 stop = min(stop, start + self._window - len(self._waiting))
                 self._waiting.add(batch.take(slice(start, stop)))

@@ -14,7 +14,7 @@ from leansvm.selection.models import Model, resolved
 from leansvm.selection.random import random_rows
 
 #: Returns some places among the rows and codes that it is given, where a mask allows them.
-Finder = Callable[[Matrix, np.ndarray, np.ndarray], np.ndarray]
+type Finder = Callable[[Matrix, np.ndarray, np.ndarray], np.ndarray]
 
 
 class Source(Protocol):

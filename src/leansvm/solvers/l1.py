@@ -17,7 +17,7 @@ With a start that is nearly right, setting all this up costs more than the pivot
 """
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,9 +28,9 @@ from leansvm.kernels.threads import one_blas_thread
 from leansvm.solvers.l1_inner import ROUNDING, TOLERANCE, Dual, Floats, interior_point, simplex
 from leansvm.solvers.l1_repair import repair
 
-Matrix: TypeAlias = Floats | sparse.csr_array | sparse.csr_matrix
-Indices = NDArray[np.intp]
-Mask = NDArray[np.bool_]
+type Matrix = Floats | sparse.csr_array | sparse.csr_matrix
+type Indices = NDArray[np.intp]
+type Mask = NDArray[np.bool_]
 
 _SMALLEST_SAMPLE = 400
 _SAMPLE_GROWTH = 4

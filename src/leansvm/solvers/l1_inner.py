@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.linalg import blas, lapack
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 TOLERANCE = 1e-9
 ROUNDING = 1e-12

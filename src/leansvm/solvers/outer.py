@@ -5,7 +5,7 @@ solved by the same loop, so most rows are scored only when the model has changed
 """
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -49,15 +49,16 @@ class Whole(Data, Protocol):
         """The limit that has been reached, if any."""
 
 
-Some = TypeVar("Some", bound=Data)
 #: Closes a part's gap to a goal. It returns False if the precision or the steps run out first.
-Method = Callable[[Any, float], bool]
+type Method = Callable[[Any, float], bool]
 #: How many candidates to take in the next round toward a tolerance, and how to solve for them.
-Plan = Callable[[Some, State, float], tuple[int, Method]]
-Report = Callable[[float], None]
+type Plan[Some: Data] = Callable[[Some, State, float], tuple[int, Method]]
+type Report = Callable[[float], None]
 
 
-def improve(data: Some, tol: float, plan: Plan[Some], report: Report = lambda gap: None) -> bool:
+def improve[Some: Data](
+    data: Some, tol: float, plan: Plan[Some], report: Report = lambda gap: None
+) -> bool:
     """Close the gap to `tol`. Return False if the precision or the steps run out first."""
     while (state := data.survey(tol)).gap > tol:
         report(state.gap)

@@ -72,7 +72,7 @@ class Pool:
     def survey(self, tol: float) -> State:
         return survey_groups(self.lower, self.upper, self.b, self.r, self.split, tol)
 
-    def candidates(self, size: int, state: State, tol: float) -> "Pool":
+    def candidates(self, size: int, state: State, tol: float) -> Pool:
         """The `size` rows that are most worth solving for."""
         if size >= len(self):
             places = np.arange(len(self))
@@ -101,14 +101,14 @@ class Pool:
             fill(*arrays, group, *more)
         return figures
 
-    def absorb(self, part: "Pool") -> None:
+    def absorb(self, part: Pool) -> None:
         """Take over a part's coefficients, and bring the other residuals up to date."""
         change = part.b - self.b[part.places]
         others = np.flatnonzero(self._affected(part, change))
         self.r[others] -= self.work.apply(self.rows[others], part.rows, change)
         self.b[part.places], self.r[part.places] = part.b, part.r
 
-    def _affected(self, part: "Pool", change: np.ndarray) -> np.ndarray:
+    def _affected(self, part: Pool, change: np.ndarray) -> np.ndarray:
         affected = np.ones(len(self), bool)
         affected[part.places] = False
         return affected

@@ -72,7 +72,7 @@ class Solution(NamedTuple):
     steps: int
     kernel_values: int
     #: Why the solver stopped where it did.
-    status: "Status"
+    status: Status
 
 
 class Status(Enum):
