@@ -9,8 +9,6 @@ from _thread import interrupt_main
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy import sparse
 from sklearn import svm
 from sklearn.base import clone
@@ -100,9 +98,10 @@ def test_rows_stay_on_the_workers():
     assert not hasattr(model.fit(X[:50], y[:50]), "traffic_")
 
 
-@settings(max_examples=6)
-@given(st.lists(st.integers(0, 600), max_size=5), st.sampled_from(["rbf", "linear"]))
-def test_partitions_may_be_uneven_empty_or_of_one_class(cuts, kernel):
+# Hypothesis objects when Dask's threads draw from `random` while it makes an example.
+@pytest.mark.parametrize(("seed", "kernel"), list(enumerate(["rbf", "linear"] * 2)))
+def test_partitions_may_be_uneven_empty_or_of_one_class(seed, kernel):
+    cuts = np.random.default_rng(seed).integers(601, size=2 * seed)
     X, y = noisy(600, n_classes=3, weights=[0.6, 0.39], shuffle=False, flip_y=0)
     X, y = X[np.argsort(y, kind="stable")], np.sort(y)
     sizes = tuple(np.diff(sorted([0, 0, *cuts, *np.flatnonzero(np.diff(y)) + 1, 600])).tolist())
@@ -285,6 +284,7 @@ def eventually(condition):
 
 
 def test_ctrl_c_frees_the_cluster(client, monkeypatch):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     gc.collect()
     eventually(lambda: held_keys(client) == 0)
     X, y = gaussian(12_000, seed=0)

@@ -131,8 +131,6 @@ def test_a_nu_that_cannot_work_is_explained():
     X = sample("NuSVC", 600)[0]
     with pytest.raises(ValueError, match=r"infeasible.*at most 0\.2"):
         NuSVC(nu=0.3).fit(X, np.arange(600) < 60)
-    with pytest.raises(ValueError, match="Raise nu"):
-        NuSVC(nu=0.05, kernel="linear").fit(X, np.arange(600) % 2)
 
 
 def test_nu_of_one_makes_every_row_a_support_vector():

@@ -103,9 +103,15 @@ def test_a_rare_spelling_joins_the_usual_one_and_a_common_one_does_not():
 
 def test_a_daily_rhythm_is_predicted_for_a_later_year():
     hours = np.arange(24 * 10)
-    times, by_day = np.datetime64("2024-03-01T00") + hours, (hours % 24 >= 8) & (hours % 24 < 18)
+    times, by_day = (
+        np.datetime64("2024-03-01T00") + hours.astype("m8[h]"),
+        (hours % 24 >= 8) & (hours % 24 < 18),
+    )
     model = make_pipeline(TableEncoder(), AutoScaler(mixed=True), SVC(C=10))
-    assert model.fit({"at": times}, by_day).score({"at": times + 24 * 500}, by_day) > 0.95
+    assert (
+        model.fit({"at": times}, by_day).score({"at": times + np.timedelta64(500, "D")}, by_day)
+        > 0.95
+    )
 
 
 def test_many_categories_stay_sparse_with_the_same_values(monkeypatch):

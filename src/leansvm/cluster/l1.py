@@ -12,7 +12,7 @@ import numpy as np
 
 from leansvm.cluster.partitions import Partitions
 from leansvm.cluster.session import Parcel
-from leansvm.kernels.rows import Matrix, stacked
+from leansvm.kernels.matrices import Matrix, stacked
 from leansvm.solvers import l1
 
 # A row's group is its centroid, 2 * (inside) + (positive), or one of these.

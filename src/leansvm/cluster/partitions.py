@@ -1,6 +1,6 @@
 """Rows in partitions on the workers, known to the driver by their places in the whole."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import getitem
 from threading import Lock
 from typing import Any
@@ -10,7 +10,7 @@ from dask.sizeof import sizeof
 from distributed import Future
 
 from leansvm.cluster.session import Session
-from leansvm.kernels.rows import Matrix, stacked
+from leansvm.kernels.matrices import Matrix, stacked
 
 # Bytes of rows that the driver solves for at once, and of those that it keeps for later rounds.
 _PART_ROOM, _CACHE_ROOM = 48e6, 160e6
@@ -71,6 +71,9 @@ class Partitions:
     def room(self) -> int:
         """How many rows the driver takes at once."""
         return max(2000, int(_PART_ROOM / (self.row_size + _ROW_OVERHEAD)))
+
+    def with_rows(self, X: list[Future]) -> Partitions:
+        return replace(self, X=X, _cache=_Cache())
 
     def split(self, places: np.ndarray) -> list[np.ndarray]:
         """Ascending places in the whole, as places in each partition."""

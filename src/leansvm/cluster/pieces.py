@@ -13,15 +13,15 @@ from scipy import sparse
 from leansvm.cluster.session import Parcel
 from leansvm.kernels.expansion import Expansion
 from leansvm.kernels.gram import Kernel, overflow
-from leansvm.kernels.rows import Matrix, stacked
+from leansvm.kernels.linear import LinearGram
+from leansvm.kernels.matrices import Matrix, stacked
+from leansvm.kernels.rounding import UNIT
 from leansvm.kernels.threads import Team
 from leansvm.solvers.chance import chance
 from leansvm.solvers.pool import distinct, underestimate
-from leansvm.solvers.problem import Problem, Survey, count_violators, survey
+from leansvm.solvers.problem import Problem, Survey, count_violators, survey, widest_ends
 from leansvm.solvers.ranking import fill_slack, fill_worth
 
-# A residual is in doubt by this many times its likely rounding error.
-_CAUTION = 16
 _ARRAYS = "b", "rows", "targets", "lower", "upper", "r", "variance"
 
 
@@ -42,10 +42,12 @@ class Piece(Update):
     lower: np.ndarray
     upper: np.ndarray
     r: np.ndarray
-    #: Of each residual's rounding error.
+    #: The sum of the squared error bounds of each residual's changes since its last check.
     variance: np.ndarray
     #: The kernel values that its last change took.
     effort: int = 0
+    #: The error bounds of that check, if there has been one.
+    errors: np.ndarray | None = None
 
     def figures(self, fill: Callable[..., None], *more: Any) -> np.ndarray:
         fill(self.lower, self.upper, self.b, self.r, found := np.empty(len(self.b)), *more)
@@ -59,29 +61,37 @@ class Terms(Parcel):
     kernel: Kernel
     X: Matrix
     by: np.ndarray
+    #: With the linear kernel, a bound on the length of w's error.
+    error: float = 0.0
 
     @classmethod
     def of(cls, kernel: Kernel, X: Matrix, rows: np.ndarray, by: np.ndarray) -> Terms:
         by = np.bincount(rows, by)
         used = np.flatnonzero(by)
-        if kernel.name == "linear":
-            return cls(kernel, (by[used] @ X[used])[None], np.ones(1))
-        return cls(kernel, X[used], by[used])
+        if kernel.name != "linear":
+            return cls(kernel, X[used], by[used])
+        w = np.zeros(X.shape[1])
+        if len(used):
+            w = LinearGram(X[used]).plane(np.arange(len(used)), by[used])
+        return cls(kernel, w[None], np.ones(1), 2 * UNIT * float(np.sum(w * w)) ** 0.5)
 
-    def at(self, X: Matrix, rows: np.ndarray, error: float) -> tuple[np.ndarray, Any]:
-        """The values at these rows, and their variances. Float32 may cost each about `error`."""
+    def at(self, X: Matrix, rows: np.ndarray, error: float) -> tuple[np.ndarray, np.ndarray]:
+        """The values at these rows, and their error bounds. Float32 may cost each up to `error`."""
         if not len(rows) * len(self.by):
-            return np.zeros(len(rows)), 0.0
-        if self.kernel.name == "linear":  # To verify all rows costs no more than to verify one.
-            sums, variance = (X @ self.X[0])[rows], np.inf
+            return np.zeros(len(rows)), np.zeros(len(rows))
+        if self.kernel.name == "linear":
+            sums, bounds = (X @ self.X[0])[rows], np.full(len(rows), np.inf)
+            if not error:  # To check all rows costs no more than to check one, so that can wait.
+                squares = X.power(2).sum(axis=1) if sparse.issparse(X) else np.vecdot(X, X)
+                bounds = np.sqrt(np.ravel(squares)[rows]) * self.error * (1 + X.shape[1] ** 0.5)
         else:
             used, repeats = distinct(rows)
             expansion = Expansion(self.kernel, self.X, sparse.csr_array(self.by[:, None]), error)
-            sums, errors = expansion.with_errors(X[used], Team(1))
-            sums, variance = sums[repeats, 0], errors[repeats] ** 2
+            sums, bounds = expansion.with_bounds(X[used], Team(1))
+            sums, bounds = sums[repeats, 0], bounds[repeats]
         if not np.isfinite(sums).all():
             raise overflow(self.kernel)
-        return sums, variance
+        return sums, bounds
 
     def effort(self, count: int) -> int:
         """What `at` costs for so many rows, in kernel values."""
@@ -158,7 +168,8 @@ def model(X: Matrix, piece: Piece, kernel: Kernel) -> Terms:
 
 def merged(parts: list[Terms]) -> Terms:
     X, by = stacked([terms.X for terms in parts]), np.concatenate([terms.by for terms in parts])
-    return Terms.of(parts[0].kernel, X, np.arange(len(by)), by)
+    terms = Terms.of(parts[0].kernel, X, np.arange(len(by)), by)
+    return replace(terms, error=terms.error + sum(part.error for part in parts))
 
 
 def absorbed(X: Matrix, piece: Piece, update: Update, terms: Terms, error: float) -> Piece:
@@ -169,15 +180,15 @@ def absorbed(X: Matrix, piece: Piece, update: Update, terms: Terms, error: float
     if isinstance(update, Piece):
         r[update.places], variance[update.places] = update.r, update.variance
         others = np.delete(np.arange(len(b)), update.places)
-    sums, spread = terms.at(X, piece.rows[others], error)
+    sums, bounds = terms.at(X, piece.rows[others], error)
     r[others] -= sums
-    variance[others] += spread
+    variance[others] += bounds**2
     return replace(piece, b=b, r=r, variance=variance, effort=terms.effort(len(sums)))
 
 
 def unsure(piece: Piece, judge: Survey) -> np.ndarray:
     """The places of the residuals whose rounding could affect the gap."""
-    return np.flatnonzero(_CAUTION * np.sqrt(piece.variance) > piece.figures(fill_slack, judge))
+    return np.flatnonzero(np.sqrt(piece.variance) > piece.figures(fill_slack, judge))
 
 
 def count_unsure(piece: Piece, judge: Survey) -> int:
@@ -187,8 +198,22 @@ def count_unsure(piece: Piece, judge: Survey) -> int:
 def verified(X: Matrix, piece: Piece, terms: Terms, judge: Survey, tol: float) -> Piece:
     """Recompute the unsure residuals from the `terms` of the whole model, in float64."""
     places, r, variance = unsure(piece, judge), piece.r.copy(), piece.variance.copy()
-    r[places] = piece.targets[places] - terms.at(X, piece.rows[places], 0.0)[0]
-    doubts = _CAUTION * np.sqrt(variance[places])
-    variance *= underestimate((r - piece.r)[places], doubts, tol) ** 2
+    errors = np.zeros(len(r)) if piece.errors is None else piece.errors.copy()
+    sums, errors[places] = terms.at(X, piece.rows[places], 0.0)
+    r[places] = piece.targets[places] - sums
+    variance *= underestimate((r - piece.r)[places], np.sqrt(variance[places]), tol) ** 2
     variance[places] = 0
-    return replace(piece, r=r, variance=variance, effort=terms.effort(len(places)))
+    return replace(piece, r=r, variance=variance, errors=errors, effort=terms.effort(len(places)))
+
+
+def error_bounds(piece: Piece) -> np.ndarray:
+    return np.sqrt(piece.variance) + (0.0 if piece.errors is None else piece.errors)
+
+
+def ends(piece: Piece) -> tuple[float, float]:
+    return widest_ends(piece.lower, piece.upper, piece.b, piece.r, error_bounds(piece))
+
+
+def everything(piece: Piece) -> Piece:
+    """All of a piece, with its squared error bounds as the `variance`."""
+    return replace(part(piece, np.arange(len(piece.b))), variance=error_bounds(piece) ** 2)

@@ -5,7 +5,7 @@ for that, they stay where they are as a pool of their own.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,8 @@ from leansvm.kernels.gram import Kernel, Space
 from leansvm.kernels.linear import gram_of
 from leansvm.kernels.threads import Team
 from leansvm.solvers import outer
-from leansvm.solvers.problem import Problem, Solution, State, Status, Survey, centre, snap
+from leansvm.solvers.problem import Problem, Solution, State, Status, Survey, centre, snap, solution
+from leansvm.solvers.salvage import Attempt, Taming, can_be_salvaged, salvaged
 
 # Fewer candidates than the least are not worth a round. From the most, the workers should help.
 _LEAST_PART, _MOST_PART = 2048, 2**16
@@ -59,10 +60,10 @@ class Fetched:
         room = old.lower - old.b, old.upper - old.b
         problem = Problem(self.rows, old.r, *room, np.zeros(len(old.b)))
         left = outer.step_limit(work.data.shape[0], work.max_steps) - work.steps
-        gram = gram_of(work.kernel, self.X)
+        gram = gram_of(work.kernel, self.X, movable=True)
         found = outer.solve(gram, problem, goal, work.team, left, space=work.space)
         self.b = np.clip(old.b + found.coefficients, old.lower, old.upper)
-        snap(self.b, old.lower, old.upper, np.abs(old.b).max())
+        snap(self.b, old.lower, old.upper, gram.sizes[self.rows], np.abs(old.b).max())
         work.steps, work.intercept = work.steps + found.steps, found.intercept
         work.kernel_values += found.kernel_values
         if found.status in (Status.STEP_LIMIT, Status.DIVERGED):
@@ -156,12 +157,14 @@ class SpreadPool:
         parts = self.session.map(function, self._X, self.pieces, *more, kernel=self.work.kernel)
         return self.session.submit(pieces.merged, parts)
 
-    def verify(self, tol: float) -> None:
-        self.work.error, terms = 0.0, self._merged(pieces.model)
+    def verify(self, tol: float) -> float:
+        self.work.error = 0.0
+        self.model = terms = self._merged(pieces.model)
         while True:
             [judge] = self.survey(0.0).groups
             if not any(self.session.ask(pieces.count_unsure, self.pieces, judge=judge)):
-                return
+                tops, bottoms = zip(*self.session.ask(pieces.ends, self.pieces), strict=True)
+                return max(max(tops) - min(bottoms), 0.0)
             lists = self._X, self.pieces, [terms] * len(self.pieces)
             self._adopt(self.session.map(pieces.verified, *lists, judge=judge, tol=tol))
 
@@ -177,10 +180,45 @@ def solve(
     Return the pool, its support vectors, and the solution with only their coefficients.
     """
     data, session = work.data, work.data.session
+    pool, kept, found = _solved(work, pose, tol, report)
+    if found.status is Status.OPTIMAL:
+        return pool, kept, found
+    whole, last = _attempt(pool, found)
+    problem = Problem(whole.rows, whole.targets, whole.lower, whole.upper, 0 * whole.b)
+    if not can_be_salvaged(problem):
+        return pool, kept, found
+
+    def attempt(taming: Taming) -> Attempt:
+        tamed = data.with_rows(session.map(taming.__call__, data.X))
+        anew = Work(tamed, work.kernel, work.team, tol, None)
+        other, _, own = _solved(anew, pose, tol, report)
+        return _attempt(other, own)[1]
+
+    tames = work.kernel.name == "linear" and work.max_steps is None
+    sample = data.rows(data.draw(data.room, np.random.default_rng(0))) if tames else None
+    found = salvaged(problem, last, sample, attempt)
+    kept = pieces.support(replace(whole, b=found.coefficients))
+    return pool, kept, found._replace(coefficients=kept.b)
+
+
+def _solved(
+    work: Work, pose: Callable[..., Problem], tol: float, report: outer.Report
+) -> tuple[SpreadPool, Piece, Solution]:
+    data, session = work.data, work.data.session
     pool = SpreadPool(work, session.map(pieces.posed, data.y, data.weights, pose=pose), tol)
     state, status = outer.converge(pool, tol, SpreadPool.plan, report)
     kept = pieces.joined(session.ask(pieces.support, pool.pieces), data.starts)
-    squared_norm = float(np.sum(kept.b * (kept.targets - kept.r)))
-    counts = work.steps, work.kernel_values
-    intercept = state.intercepts[0] if len(pool) else 0.0
-    return pool, kept, Solution(kept.b, intercept, 0.0, state.gap, squared_norm, *counts, status)
+    problem = Problem(kept.rows, kept.targets, kept.lower, kept.upper, kept.b)
+    found = solution(problem, kept.b, kept.r, state, work.steps, work.kernel_values, status, 0.0)
+    if work.kernel.name == "linear":
+        found = found._replace(plane=pool.model.result().X[0])
+    return pool, kept, found if len(pool) else found._replace(intercept=0.0, offset=0.0)
+
+
+def _attempt(pool: SpreadPool, found: Solution) -> tuple[Piece, Attempt]:
+    """Fetch the figures of all rows, though not their features."""
+    whole = pieces.joined(pool.session.ask(pieces.everything, pool.pieces), pool.work.data.starts)
+    found = found._replace(coefficients=whole.b)
+    if found.plane is not None:
+        found = found._replace(squared_norm=float(np.sum(found.plane**2)))
+    return whole, Attempt(found, whole.targets - whole.r, np.sqrt(whole.variance))

@@ -19,7 +19,7 @@ from leansvm.cluster.session import Session
 from leansvm.estimators import gamma as rules
 from leansvm.estimators import validation as check
 from leansvm.estimators.dask_input import as_lazy_array, check_columns
-from leansvm.kernels.rows import Matrix
+from leansvm.kernels.matrices import Matrix, well_formed
 
 # Partitions are cut or merged to give each thread a few, of at most about this many bytes.
 _FOR_A_THREAD, _LARGEST = 4, 32e6
@@ -84,7 +84,9 @@ def _evened(sizes: tuple[int, ...], target: int) -> tuple[int, ...]:
 
 
 def _checked(X: Any) -> Matrix:
-    X = check_array(X, accept_sparse="csr", dtype=np.float64, order="C", input_name="X")
+    X = check_array(
+        well_formed(X), accept_sparse="csr", dtype=np.float64, order="C", input_name="X"
+    )
     # A view would keep the whole chunk that it was cut from.
     return X if sparse.issparse(X) or X.flags.owndata else X.copy()
 

@@ -21,7 +21,7 @@ from leansvm.estimators.progress import gap_bar
 from leansvm.estimators.single_output import SVR
 from leansvm.estimators.svc import SVC
 from leansvm.kernels.gram import DOUBLE
-from leansvm.kernels.rows import Matrix
+from leansvm.kernels.matrices import Matrix
 from leansvm.kernels.threads import Team, thread_count
 from leansvm.solvers.formulations import classification, regression
 from leansvm.solvers.problem import Problem
@@ -38,9 +38,9 @@ _CALIBRATING = 50_000
 def fit_svc(model: SVC, data: Partitions) -> None:
     data, census = _classes(model, data)
     _set_gamma(model, data, classes=True)
-    data = _weighed(data, model.class_weight_)
+    plain, data = data.weights, _weighed(data, model.class_weight_)
     counts = census.counts * (model.class_weight_ > 0)
-    folding = model._folding() if model.probability else None
+    folding = model._folding() if model._calibrates else None
 
     def part(solve: Solve, contest: tuple[int, int | None]) -> Part:
         pose = partial(_classification, contest=contest, C=model.C)
@@ -53,14 +53,13 @@ def fit_svc(model: SVC, data: Partitions) -> None:
         for fold in range(folding[1]):
             unseen, rows = solve(partial(pose, held=(*folding, fold)))
             shared = {"intercept": unseen.solution.intercept, "most": most}
-            held += data.session.ask(_held_out, rows.pieces, data.weights, **shared)
+            held += data.session.ask(_held_out, rows.pieces, plain, data.weights, **shared)
         return Part(*contest, fit, calibration.fit_sigmoid(*np.hstack(held)))
 
     parts = _run(model, data, part, model._contests())
     places, X, fits = _gathered(data, [each.fit for each in parts])
     parts = [each._replace(fit=fit) for each, fit in zip(parts, fits, strict=True)]
     model._assemble(X, data.values(data.y, places), parts)
-    model._parts = []
     _place(model, data, places)
 
 
@@ -76,13 +75,13 @@ def fit_svr(model: SVR, data: Partitions) -> None:
 def fit_l1svc(model: L1SVC, data: Partitions) -> None:
     data, census = _classes(model, data)
     data = _weighed(data, model.class_weight_)
-    model._solutions = {
-        code: l1.solve(replace(data, y=data.session.map(_signs, data.y, own=code)), model.alpha)
+    solutions = [
+        l1.solve(replace(data, y=data.session.map(_signs, data.y, own=code)), model.alpha)
         if census.totals[code] * model.class_weight_[code]
         else never_predicted(data.width)
         for code in model._positives()
-    }
-    model.support_, model.shape_fit_ = model._assemble(), data.shape
+    ]
+    model.support_, model.shape_fit_ = model._assemble(solutions), data.shape
     counts = data.session.ask(
         _class_counts, data.y, data.split(model.support_), classes=len(model.classes_)
     )
@@ -124,7 +123,7 @@ def _run[Result](
 
         def run(k: int) -> Result:
             def solve(pose: Callable[..., Problem]) -> tuple[Fit, pool.SpreadPool]:
-                work = pool.Work(data, model._kernel(), inner, 5 * model.tol, max_steps)
+                work = pool.Work(data, model._kernel(), inner, 50 * model.tol, max_steps)
                 rows, kept, found = pool.solve(work, pose, model.tol, partial(report, k))
                 both = len(rows), len(kept.b)
                 one_pass = sum(both) if model.kernel == "linear" else both[0] * both[1]
@@ -188,12 +187,16 @@ def _regression(y: np.ndarray, weights: np.ndarray, C: float, epsilon: float) ->
     return regression(rows, y[rows], C * weights[rows], epsilon)
 
 
-def _held_out(piece: Piece, weights: np.ndarray, intercept: float, most: int) -> np.ndarray:
-    """Scores, signs and weights of up to `most` held rows of each sign, which stand for all."""
+def _held_out(
+    piece: Piece, weights: np.ndarray, costs: np.ndarray, intercept: float, most: int
+) -> np.ndarray:
+    """What `fit_sigmoid` takes, for up to `most` held rows of each sign, which stand for all."""
     found = []
     for sign in 1, -1:
         places = np.flatnonzero((piece.lower == piece.upper) & (piece.targets == sign))
         some = places[:: len(places) // most + 1]
-        shares = weights[piece.rows[some]] * len(places) / max(len(some), 1)
-        found.append([sign - piece.r[some] + intercept, piece.targets[some], shares])
+        shares = [
+            each[piece.rows[some]] * len(places) / max(len(some), 1) for each in (weights, costs)
+        ]
+        found.append([sign - piece.r[some] + intercept, piece.targets[some], *shares])
     return np.hstack(found)

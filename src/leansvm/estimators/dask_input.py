@@ -31,11 +31,12 @@ def cluster_module(name: str) -> Any:
         ) from error
 
 
+@check.in_one_step
 def fit_on_cluster(model: Any, recipe: str, X: Any, y: Any, sample_weight: Any) -> Any:
     """Fit by the function of `cluster_fits` that is named."""
     check.check_parameters(model, model._rules)
     fits = cluster_module("leansvm.estimators.cluster_fits")
-    with check.all_or_nothing(model), fits.partitioned(model, X, y, sample_weight) as data:
+    with fits.partitioned(model, X, y, sample_weight) as data:
         getattr(fits, recipe)(model, data)
         model.traffic_ = dict(data.session.traffic)
     return model
@@ -78,10 +79,11 @@ class ScoresDask:
 
 
 def lazy(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """Let a method that scores rows return a lazy Dask array for Dask rows."""
+    """Let a method score rows by one state of the model, and lazily if they are Dask's."""
 
     @wraps(method)
     def score(self: Any, X: Any) -> Any:
+        self = check.snapshot(self)
         if not is_dask(X):
             return method(self, X)
         from dask import delayed

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from leansvm.kernels.rows import Matrix, as_dense
+from leansvm.kernels.matrices import Matrix, as_dense
 
 NEIGHBOUR = 7
 SAMPLE = 1000

@@ -8,10 +8,12 @@ import numpy as np
 
 from leansvm.estimators.progress import gap_bar
 from leansvm.kernels.gram import DOUBLE, Gram
+from leansvm.kernels.linear import LinearGram
 from leansvm.kernels.stored import StoredGram, stored
 from leansvm.kernels.threads import Team, thread_count
 from leansvm.solvers.outer import solve
-from leansvm.solvers.problem import Problem, Solution
+from leansvm.solvers.problem import Problem, Solution, Status
+from leansvm.solvers.salvage import Attempt, Taming, can_be_salvaged, salvaged
 from leansvm.solvers.tiny import TINY
 
 # Bytes for kernel values that all jobs use, and for those of one job among many that run at once.
@@ -40,6 +42,35 @@ class Solver(NamedTuple):
     report: Callable[[float], None]
 
     def solve(self, problem: Problem, tol: float) -> Solution:
+        """The optimum, or else the best model to be had."""
+        gram, found = self.gram, self._solved(problem, tol)
+        linear = gram if isinstance(gram, LinearGram) else None
+        if found.status is not Status.OPTIMAL and can_be_salvaged(problem):
+            last = self._attempt(problem, found, tol)
+            if linear is None or self.max_steps is not None:
+                return salvaged(problem, last, None, lambda _: last)
+
+            def attempt(taming: Taming) -> Attempt:
+                tamed = self._replace(gram=LinearGram(taming(linear.X)))
+                return tamed._attempt(problem, tamed._solved(problem, tol), tol)
+
+            return salvaged(problem, last, linear.X, attempt)
+        if linear is not None and linear.is_delicate and found.coefficients.any():
+            return self._attempt(problem, found, tol).solution
+        return found
+
+    def _attempt(self, problem: Problem, found: Solution, tol: float) -> Attempt:
+        gram, rows, used = self.gram, problem.rows, found.coefficients != 0
+        columns, b = rows[used], found.coefficients[used]
+        scores, errors = gram.check(rows, columns, b, tol, self.team)
+        if not isinstance(gram, LinearGram):
+            square = float(np.sum(b * scores[used]))
+            return Attempt(found._replace(squared_norm=square), scores, errors)
+        attempt = Attempt(found._replace(plane=gram.plane(columns, b)), scores, errors)
+        origin = gram.origin if len(gram.origin) else np.zeros(gram.rows.width)
+        return Taming(origin, np.ones(len(origin))).undo(attempt)
+
+    def _solved(self, problem: Problem, tol: float) -> Solution:
         places: Any = slice(None)
         if isinstance(self.gram, StoredGram) and len(problem.rows) > TINY and not problem.split:
             # Posed on all the stored rows, with the others held at zero, it needs no copies.
@@ -62,6 +93,8 @@ class Solver(NamedTuple):
 
     def scores(self, fit: Fit, rows: np.ndarray) -> np.ndarray:
         """The fitted function on some of the training rows."""
+        if fit.solution.plane is not None and isinstance(self.gram, LinearGram):
+            return self.gram.X[rows] @ fit.solution.plane + fit.solution.intercept
         sums = self.gram.apply(rows, fit.support, fit.coefficients, DOUBLE, self.team)
         return sums + fit.solution.intercept
 

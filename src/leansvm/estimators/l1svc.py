@@ -1,16 +1,18 @@
 """The linear classifier with an L1 penalty."""
 
+import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from leansvm.estimators import validation as check
 from leansvm.estimators.dask_input import ScoresDask, fit_on_cluster, is_dask, lazy
 from leansvm.estimators.geometry import record_margins
-from leansvm.kernels.rows import Matrix
+from leansvm.kernels.matrices import Matrix
 from leansvm.solvers import l1
 
 
@@ -45,7 +47,7 @@ class L1SVC(ScoresDask, ClassifierMixin, BaseEstimator):
 
     Attributes
     ----------
-    classes_, class_weight_, shape_fit_, n_features_in_, feature_names_in_
+    classes_, class_weight_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
         As in `SVC`.
     coef_ : array of shape (1, features), or (classes, features) with many classes
         Exactly zero for the features that are not used.
@@ -88,6 +90,7 @@ class L1SVC(ScoresDask, ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    @check.in_one_step
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A row's weight has the effect of repeating it that many times.
 
@@ -96,38 +99,50 @@ class L1SVC(ScoresDask, ClassifierMixin, BaseEstimator):
         if is_dask(X):
             return fit_on_cluster(self, "fit_l1svc", X, y, sample_weight)
         check.check_parameters(self, self._rules)
-        starts = getattr(self, "_solutions", {}) if self.warm_start else {}
-        with check.all_or_nothing(self):
-            X, y = check.training_data(self, X, y)
-            weights = check.row_weights(sample_weight, len(y))
-            labels = check.encode_labels(y, weights, self.class_weight)
-            self.classes_, self.class_weight_ = labels.classes, labels.class_weights
-            self.shape_fit_ = X.shape
-            weights = weights * labels.class_weights[labels.codes]
-            rows = np.flatnonzero(weights)
-            if len(rows) < len(y):
-                X, weights = X[rows], weights[rows]
+        starts = self._starts() if self.warm_start else {}
+        X, y = check.training_data(self, X, y)
+        weights = check.row_weights(sample_weight, len(y))
+        labels = check.encode_labels(y, weights, self.class_weight)
+        self.classes_, self.class_weight_ = labels.classes, labels.class_weights
+        self.shape_fit_ = X.shape
+        weights = weights * labels.class_weights[labels.codes]
+        rows = np.flatnonzero(weights)
+        if len(rows) < len(y):
+            X, weights = X[rows], weights[rows]
 
-            codes, alpha = labels.codes[rows], float(self.alpha)
-            self._solutions = {
-                code: against_the_rest(X, codes == code, weights, alpha, starts.get(code))
-                for code in self._positives()
-            }
-            self.support_ = rows[self._assemble()]
-            self.n_support_ = np.bincount(labels.codes[self.support_], minlength=len(self.classes_))
+        codes, alpha = labels.codes[rows], float(self.alpha)
+        solutions = [
+            against_the_rest(X, codes == code, weights, alpha, starts.get(code))
+            for code in self._positives()
+        ]
+        self.support_ = rows[self._assemble(solutions)]
+        self.n_support_ = np.bincount(labels.codes[self.support_], minlength=len(self.classes_))
         return self
 
     def _positives(self) -> range:
         """The classes that are set against the rest."""
         return range(len(self.classes_) == 2, len(self.classes_))
 
-    def _assemble(self) -> np.ndarray:
-        """Set the attributes that `_solutions` decide, and return the rows that they rest on."""
-        coef, intercept, support, dual, objective, pivots = zip(
-            *self._solutions.values(), strict=True
-        )
+    def _starts(self) -> dict[int, l1.L1Solution]:
+        if not hasattr(self, "_duals"):
+            return {}
+        lines = zip(self._positives(), self.coef_, self.intercept_, self._duals, strict=True)
+        return {code: l1.L1Solution(w, b, *dual, 0, 0) for code, w, b, dual in lines}
+
+    def _assemble(self, solutions: list[l1.L1Solution]) -> np.ndarray:
+        """Set the attributes that the solutions decide, and return the rows that they rest on."""
+        coef, intercept, support, dual, objective, pivots, proven = zip(*solutions, strict=True)
+        self._duals = list(zip(support, dual, strict=True))
         self.coef_, self.intercept_ = np.array(coef), np.array(intercept)
         self.objective_, self.n_iter_ = np.array(objective), np.array(pivots)
+        self.fit_status_ = int(not all(proven))
+        if self.fit_status_:
+            warnings.warn(
+                "This is the best model found, but float64 cannot prove it optimal. Consider "
+                "scaling the features, as StandardScaler does, and removing extreme values.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
         record_margins(self, np.sum(self.coef_**2, axis=1), dual)
         return np.unique(np.concatenate(support))
 

@@ -25,6 +25,8 @@ def pair_weights(dual_coef: np.ndarray, n_support: np.ndarray) -> sparse.csr_arr
 
 def tally(scores: np.ndarray, classes: int, graded: bool) -> np.ndarray:
     """Count each class's votes. If `graded`, add less than a third of a vote for its confidence."""
+    if scores.shape[1] != classes * (classes - 1) // 2:
+        raise ValueError(f"{scores.shape[1]} scores do not fit the pairs of {classes} classes.")
     _tally(np.ascontiguousarray(scores), graded, votes := np.zeros((len(scores), classes)))
     return votes
 

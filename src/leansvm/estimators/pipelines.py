@@ -17,6 +17,7 @@ from leansvm.estimators.steps import is_pca
 from leansvm.estimators.svc import SVC
 from leansvm.estimators.targets import StandardTargets
 from leansvm.estimators.tuning import SVCCV
+from leansvm.kernels.matrices import well_formed
 
 MAX_ROWS = 10_000
 TUNED = "C", "gamma", "degree", "alpha"
@@ -104,7 +105,7 @@ def tune(
         y = column_or_1d(y)
         check_consistent_length(X, y)
     else:
-        X, y = check_X_y(X, y, accept_sparse="csr")
+        X, y = check_X_y(well_formed(X), y, accept_sparse="csr")
     strata = y if is_classifier(pipeline) else np.zeros(len(y))
     if len(y) > max_rows:
         rows = folds.sample(strata, max_rows)

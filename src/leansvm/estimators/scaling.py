@@ -9,6 +9,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from leansvm.estimators.validation import in_one_step
+from leansvm.kernels.matrices import well_formed
+
 METHODS = ("auto", "none", "standard", "max")
 
 
@@ -45,11 +48,12 @@ class AutoScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.method = method
         self.mixed = mixed
 
+    @in_one_step
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose the rule, and learn the offsets and scales."""
         if self.method not in METHODS:
             raise ValueError(f"method must be one of {', '.join(METHODS)}, not {self.method!r}")
-        X = validate_data(self, X, accept_sparse="csr")
+        X = validate_data(self, well_formed(X), accept_sparse="csr")
         columns = _describe(X)
         auto, text = self.method == "auto", not self.mixed and _is_text(columns)
         self.method_ = self.method
@@ -78,7 +82,7 @@ class AutoScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Any:
         """Scale rows. Bytes and float32 give float32, which halves the memory of images."""
         check_is_fitted(self)
-        X = validate_data(self, X, accept_sparse="csr", reset=False)
+        X = validate_data(self, well_formed(X), accept_sparse="csr", reset=False)
         dtype = np.result_type(X.dtype, np.float32)
         if sparse.issparse(X) and not self.dense_:
             scaled = X.astype(dtype)

@@ -21,21 +21,21 @@ class _SingleOutput(KernelMachine):
     def _solve(self, solver: Solver, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Fit:
         raise NotImplementedError
 
+    @check.in_one_step
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         check.check_parameters(self, self._rules)
-        with check.all_or_nothing(self):
-            X, y = self._training_data(X, y)
-            y = check.targets(y)
-            weights = check.row_weights(sample_weight, len(y))
-            gram = self._gram(X, weights, np.zeros(len(y), np.int64))
-            rows = np.flatnonzero(weights)
-            [fit] = run_jobs(
-                self,
-                gram,
-                [rows],
-                lambda solver, _: self._solve(solver, rows, y[rows], weights[rows]),
-            )
-            self._assemble(X, fit)
+        X, y = self._training_data(X, y)
+        y = check.targets(y)
+        weights = check.row_weights(sample_weight, len(y))
+        gram = self._gram(X, weights, np.zeros(len(y), np.int64))
+        rows = np.flatnonzero(weights)
+        [fit] = run_jobs(
+            self,
+            gram,
+            [rows],
+            lambda solver, _: self._solve(solver, rows, y[rows], weights[rows]),
+        )
+        self._assemble(X, fit)
         return self
 
     def _assemble(self, X: Any, fit: Fit) -> None:
@@ -138,7 +138,7 @@ class OneClassSVM(OutlierMixin, _SingleOutput):
     Parameters
     ----------
     nu : float in (0, 1], default=0.5
-        About this share of the training rows' weight falls outside.
+        At most this share of the training rows' weight falls outside.
 
     Attributes
     ----------
@@ -159,7 +159,15 @@ class OneClassSVM(OutlierMixin, _SingleOutput):
     def _solve(self, solver: Solver, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Fit:
         problem = one_class(rows, weights, self.nu)
         # The scores shrink with the sum of the coefficients, and a fixed gap would swamp them.
-        return solver.fit(problem, self.tol * min(1.0, problem.start.sum()))
+        found = solver.solve(problem, self.tol * min(1.0, problem.start.sum()))
+        if np.any(found.coefficients < weights):
+            # Within the gap, the boundary may lie anywhere. Only here is every row inside whose
+            # coefficient is below its bound, which leaves at most nu of the weight outside.
+            found = found._replace(intercept=found.top)
+        return solver.condense(problem, found)
+
+    def _tolerance(self) -> float:
+        return self.tol * min(1.0, self.dual_coef_.sum())
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the model; `y` is ignored. A row's weight has the effect of repeating it."""
@@ -169,16 +177,19 @@ class OneClassSVM(OutlierMixin, _SingleOutput):
     def offset_(self) -> np.ndarray:
         return -self.intercept_
 
+    @lazy
     def decision_function(self, X: Any) -> np.ndarray:
         """Score rows: positive inside, zero on the boundary, and negative for outliers."""
         scores = self._output(X)
         # Some training rows lie exactly on the boundary, and rounding must not choose their side.
         return np.where(np.abs(scores) <= BOUNDARY * np.abs(self.offset_), 0.0, scores)
 
+    @lazy
     def score_samples(self, X: Any) -> np.ndarray:
         """Score rows without the offset. Lower is more unusual."""
         return self.decision_function(X) + self.offset_
 
+    @lazy
     def predict(self, X: Any) -> np.ndarray:
         """Return 1 for each row inside, and -1 for each outlier."""
         return np.where(self.decision_function(X) >= 0, 1, -1)

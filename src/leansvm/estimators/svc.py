@@ -1,17 +1,25 @@
 """The support vector classifiers."""
 
 import math
+import warnings
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 
 from leansvm.estimators import validation as check
-from leansvm.estimators.classifier import Binary, KernelClassifier, Part
+from leansvm.estimators.classifier import Binary, KernelClassifier, Part, Start
 from leansvm.estimators.dask_input import fit_on_cluster, is_dask
 from leansvm.estimators.jobs import Fit, Solver
 from leansvm.solvers.formulations import classification, nu_classification
 from leansvm.solvers.problem import Status
+
+# NuSVC divides by the level of its margin. These limit the sum of the resulting coefficients times
+# a typical kernel value: where rounding would swamp a margin, and for the model that stands in.
+_NO_MARGIN, _NARROWEST = 1e10, 1e7
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -47,7 +55,7 @@ class SVC(KernelClassifier):
         Train a model for each pair of classes, or for each class against the rest.
     probability : bool, default=False
         Calibrate the scores on held-out rows, for `predict_proba`. `predict` and
-        `decision_function` then follow the probabilities.
+        `decision_function` then follow each class's probability times its weight.
     random_state : int, optional
         Chooses the rows that calibration holds out. Fits repeat without it too.
     warm_start : bool, default=False
@@ -74,6 +82,8 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
         The counts of support vectors with coefficients below their bound, and at it.
     calibration_ : array of shape (binary problems, 2), or None
         The slope and offset that turn each raw score into log odds.
+    calibration_weights_ : array with an entry for each class, or None
+        What `predict` multiplies the probabilities by.
 
     Examples
     --------
@@ -102,20 +112,31 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
             return fit_on_cluster(self, "fit_svc", X, y, sample_weight)
         return super().fit(X, y, sample_weight)
 
-    def _earlier_parts(self) -> list[Part]:
-        return getattr(self, "_parts", []) if self.warm_start else []
+    def _earlier_starts(self) -> list[Start]:
+        if not (self.warm_start and hasattr(self, "support_")):
+            return []
+        weights, starts = sparse.csc_array(self._weights()), []
+        for k, (start, stop) in enumerate(pairwise(weights.indptr)):
+            support, b = self.support_[weights.indices[start:stop]], weights.data[start:stop]
+            bound = self.n_inside_margin_[k] > self.n_on_margin_[k]
+            starts.append(Start(support, b, getattr(self, "_fitted_cost", None) if bound else None))
+        return starts
 
-    def _solve(self, solver: Solver, binary: Binary, weights: np.ndarray, near: Fit | None) -> Fit:
+    def _assemble(self, X: Any, codes: np.ndarray, parts: list[Part]) -> None:
+        super()._assemble(X, codes, parts)
+        self._fitted_cost = float(self.C)
+
+    def _solve(
+        self, solver: Solver, binary: Binary, weights: np.ndarray, near: Start | None
+    ) -> Fit:
         rows, signs, *_ = binary
         costs, guess = self.C * weights[rows], None
         if near is not None:
-            # Where most coefficients were at their bounds, they follow the bounds to a new C.
-            follow = math.isfinite(self.C) and 2 * np.count_nonzero(near.fills == 1) > len(
-                near.fills
-            )
-            known = near.fills * np.sign(near.coefficients) if follow else near.coefficients
-            guess = np.bincount(near.support, known, minlength=len(weights))[rows]
-            guess = guess * costs if follow else guess
+            guess = np.bincount(near.support, near.coefficients, minlength=len(weights))[rows]
+            if near.cost is not None and math.isfinite(self.C):
+                # Rounding must not leave those at a bound a hair inside it.
+                guess = guess * (self.C / near.cost)
+                guess = np.where(np.abs(guess) > costs * (1 - 1e-12), signs * costs, guess)
         fit = solver.fit(classification(rows, signs, costs, guess), self.tol)
         return self._separating(fit, binary.positive, binary.negative)
 
@@ -139,7 +160,8 @@ class NuSVC(KernelClassifier):
     ----------
     nu : float in (0, 1], default=0.5
         At most this share of the weight is inside the margin, and at least this share is on
-        support vectors.
+        support vectors. Where the classes overlap too much for that to leave a margin, the least
+        nu that does is used, with a warning.
 
     Examples
     --------
@@ -152,7 +174,7 @@ class NuSVC(KernelClassifier):
 
     _rules: ClassVar = KernelClassifier._rules | {"nu": check.SHARE}
 
-    def _feasible_nu(self, binary: Binary, totals: np.ndarray, near: Fit | None) -> float:
+    def _feasible_nu(self, binary: Binary, totals: np.ndarray, near: Start | None) -> float:
         """Both sides' coefficients have the same sum, so the lighter side limits nu."""
         factors = self.class_weight_
         others = np.delete(factors, binary.positive).max()
@@ -171,7 +193,9 @@ class NuSVC(KernelClassifier):
             )
         return min(self.nu, weighted)
 
-    def _solve(self, solver: Solver, binary: Binary, weights: np.ndarray, near: Fit | None) -> Fit:
+    def _solve(
+        self, solver: Solver, binary: Binary, weights: np.ndarray, near: Start | None
+    ) -> Fit:
         rows, signs, *_ = binary
         weights = weights[rows]
         totals = np.array([weights[signs > 0].sum(), weights[signs < 0].sum()])
@@ -181,26 +205,44 @@ class NuSVC(KernelClassifier):
 
         # The scores are divided by the level of the margin, and so is the gap. A small nu has a
         # low level, which only becomes known as the gap closes.
+        typical = float(np.median(solver.gram.sizes[rows])) ** 2 or 1.0
+        least = np.abs(problem.start).sum() * typical / _NO_MARGIN
         tol, steps, values = self.tol, 0, 0
         while True:
             found = solver.solve(problem, tol)
             steps, values, level = steps + found.steps, values + found.kernel_values, -found.offset
-            if found.gap < self.tol * level or found.status is not Status.OPTIMAL or not found.gap:
+            # As in LIBSVM, a kernel that is not positive semidefinite may have a negative level.
+            size = level if solver.gram.definite else abs(level)
+            if found.gap < self.tol * size or found.status is not Status.OPTIMAL or not found.gap:
                 break
-            tol = min(found.gap, self.tol * max(level, found.gap / 10)) / 2
+            if size + found.gap < least:
+                break
+            tol = min(found.gap, self.tol * max(size, found.gap / 10)) / 2
             problem = problem._replace(start=found.coefficients)
-        if level <= (0 if found.status is Status.STEP_LIMIT else 10 * found.gap):
-            raise ValueError(
-                f"{self._names(*binary[2:])} overlap too much for nu={self.nu:g}: the best model "
-                "has no margin. Raise nu."
+
+        if size <= least or (found.status is not Status.STEP_LIMIT and size <= 10 * found.gap):
+            fit = self._narrowest(solver, binary, weights, typical, warn=near is None)
+        else:
+            status = Status.OPTIMAL if found.gap <= self.tol * size else found.status
+            fit = solver.condense(problem, found)
+            solution = fit.solution.scaled(1 / level)._replace(
+                status=status, steps=0, kernel_values=0
             )
-        fit = solver.condense(problem, found)
-        solution = fit.solution._replace(
-            intercept=found.intercept / level,
-            gap=found.gap / level,
-            squared_norm=found.squared_norm / level**2,
-            steps=steps,
-            kernel_values=values,
-            status=Status.OPTIMAL if found.gap <= self.tol * level else found.status,
-        )
-        return fit._replace(coefficients=fit.coefficients / level, solution=solution)
+            fit = fit._replace(coefficients=fit.coefficients / level, solution=solution)
+        steps, values = steps + fit.solution.steps, values + fit.solution.kernel_values
+        return fit._replace(solution=fit.solution._replace(steps=steps, kernel_values=values))
+
+    def _narrowest(
+        self, solver: Solver, binary: Binary, weights: np.ndarray, typical: float, warn: bool
+    ) -> Fit:
+        """The model at the least nu that leaves a margin, which is the soft margin at a high C."""
+        costs = weights * (_NARROWEST / typical / weights.sum())
+        fit = solver.fit(classification(binary.rows, binary.signs, costs), self.tol)
+        if warn:
+            warnings.warn(
+                f"{self._names(*binary[2:])} overlap too much for nu={self.nu:g} to leave a "
+                f"margin, so nu={np.abs(fit.coefficients).sum() / costs.sum():.3g} is used.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return fit

@@ -48,27 +48,27 @@ class StandardTargets(RegressorMixin, BaseEstimator):
         tags.input_tags = get_tags(self.estimator).input_tags
         return tags
 
+    @check.in_one_step
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A row's weight has the effect of repeating it that many times."""
-        with check.all_or_nothing(self):
-            if is_dask(X):
-                check_columns(self, X, reset=True)
-                y, weights = cluster_module(_CLUSTER_DATA).as_array(y), sample_weight
-                mean = np.average(y, weights=weights).compute()
-                spread = np.average((y - mean) ** 2, weights=weights).compute() ** 0.5
-            else:
-                validate_data(self, X, y, skip_check_array=True)
-                y = column_or_1d(y, warn=True)
-                y = check_array(y, dtype=float, ensure_2d=False, input_name="y")
-                weights = check.row_weights(sample_weight, len(y))
-                scaler = StandardScaler().fit(y[:, None], sample_weight=weights)
-                mean, spread = scaler.mean_[0], scaler.scale_[0]
-            self.mean_, self.scale_ = float(mean), float(spread) or 1.0
-            extra = {} if sample_weight is None else {"sample_weight": weights}
-            self.estimator_ = clone(self.estimator).fit(X, (y - mean) / self.scale_, **extra)
+        if is_dask(X):
+            check_columns(self, X, reset=True)
+            y, weights = cluster_module(_CLUSTER_DATA).as_array(y), sample_weight
+            mean = np.average(y, weights=weights).compute()
+            spread = np.average((y - mean) ** 2, weights=weights).compute() ** 0.5
+        else:
+            validate_data(self, X, y, skip_check_array=True)
+            y = column_or_1d(y, warn=True)
+            y = check_array(y, dtype=float, ensure_2d=False, input_name="y")
+            weights = check.row_weights(sample_weight, len(y))
+            scaler = StandardScaler().fit(y[:, None], sample_weight=weights)
+            mean, spread = scaler.mean_[0], scaler.scale_[0]
+        self.mean_, self.scale_ = float(mean), float(spread) or 1.0
+        extra = {} if sample_weight is None else {"sample_weight": weights}
+        self.estimator_ = clone(self.estimator).fit(X, (y - mean) / self.scale_, **extra)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the estimate for each row, in the units of the training targets."""
-        check_is_fitted(self, "estimator_")
-        return self.estimator_.predict(X) * self.scale_ + self.mean_
+        check_is_fitted(model := check.snapshot(self), "estimator_")
+        return model.estimator_.predict(X) * model.scale_ + model.mean_

@@ -1,6 +1,7 @@
 """Choosing C, gamma and the degree by cross-validation, in one fit."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass
 from itertools import product
@@ -14,12 +15,12 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from leansvm.estimators import validation as check
-from leansvm.estimators.classifier import Part
+from leansvm.estimators.classifier import Part, Start
 from leansvm.estimators.gamma import resolve_gamma
 from leansvm.estimators.jobs import Solver, run_jobs
 from leansvm.estimators.progress import steps_bar
 from leansvm.estimators.svc import SVC
-from leansvm.kernels.rows import Matrix
+from leansvm.kernels.matrices import Matrix
 
 _COSTS = 0.1, 1.0, 10.0, 100.0
 _DEGREES = 2, 3, 4
@@ -35,7 +36,8 @@ _RULES = {
     "gammas": _GRID,
     "degrees": _GRID,
     "kernel": check.one_of("linear", "poly", "rbf", "sigmoid"),
-    "refit": check.FLAG,
+    "refit": check.FLAG
+    | check.Rule(lambda v: isinstance(v, str) or callable(v), "a name or a function"),
 }
 
 
@@ -55,10 +57,11 @@ class SVCCV(ClassifierMixin, BaseEstimator):
     degrees : list of int, default=(2, 3, 4)
         For the polynomial kernel.
     cv : int, splitter or list of splits, default=5
-    scoring : str or callable, optional
+    scoring : str, callable, or a list or dict of these, optional
         Both as in `GridSearchCV`. The default score is the accuracy.
-    refit : bool, default=True
-        Fit the best parameters on all rows, so that this estimator can predict.
+    refit : bool, str or callable, default=True
+        Fit the best parameters on all rows, so that this estimator can predict. With several
+        scores, the name of the one that decides. A callable picks an index from `cv_results_`.
     verbose : bool, default=False
         Show a progress bar on standard error.
     kernel, coef0, tol, class_weight, multi_class, probability, max_iter, n_jobs
@@ -90,7 +93,7 @@ class SVCCV(ClassifierMixin, BaseEstimator):
     multi_class: str = "ovo"
     probability: bool = False
     max_iter: int = -1
-    refit: bool = True
+    refit: Any = True
     verbose: bool = False
     n_jobs: int | None = None
 
@@ -99,6 +102,7 @@ class SVCCV(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    @check.in_one_step
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Search, and refit the best. Weights count in the scores too; `groups` go to `cv`."""
         from sklearn.metrics import check_scoring
@@ -108,30 +112,34 @@ class SVCCV(ClassifierMixin, BaseEstimator):
         base = SVC(
             probability=self.probability, **{name: getattr(self, name) for name in _PASSED_ON}
         )
-        with check.all_or_nothing(self):
-            X, y = check.training_data(self, X, y)
-            weights = check.row_weights(sample_weight, len(y))
-            self.classes_ = check.encode_labels(y, weights, None).classes
-            Cs, grid = self._costs(), self.grid(X, y, weights)
-            for parameters in grid:
-                check.check_parameters(copy(base).set_params(**parameters), base._rules)
-            kernels = grid[: len(grid) // len(Cs)]
-            splits = list(check_cv(self.cv, y, classifier=True).split(X, y, groups))
-            scorer = check_scoring(base, self.scoring)
+        X, y = check.training_data(self, X, y)
+        weights = check.row_weights(sample_weight, len(y))
+        self.classes_ = check.encode_labels(y, weights, None).classes
+        Cs, grid = self._costs(), self.grid(X, y, weights)
+        for parameters in grid:
+            check.check_parameters(copy(base).set_params(**parameters), base._rules)
+        kernels = grid[: len(grid) // len(Cs)]
+        splits = list(check_cv(self.cv, y, classifier=True).split(X, y, groups))
+        scorer = check_scoring(base, self.scoring)
+        if isinstance(self.scoring, list | tuple | set | dict):
+            self._deciding(self.scoring)
 
-            scores = np.empty((len(Cs), len(kernels), len(splits)))
-            with steps_bar("Tuning", len(kernels), self.verbose) as advance:
-                for k, kernel in enumerate(kernels):
-                    template = clone(base).set_params(**kernel)
-                    for fold, c, model in fold_models(template, X, y, weights, splits, Cs):
-                        test = splits[fold][1]
-                        extra = {} if sample_weight is None else {"sample_weight": weights[test]}
-                        scores[c, k, fold] = scorer(model, X[test], y[test], **extra)
-                    advance()
-            self._record(grid, scores.reshape(len(grid), -1))
-            if self.refit:
-                self.best_estimator_ = base.set_params(**self.best_params_).fit(X, y, sample_weight)
-                self.n_iter_ = self.best_estimator_.n_iter_
+        shape = len(Cs), len(kernels), len(splits)
+        scores: dict[str, np.ndarray] = defaultdict(lambda: np.empty(shape))
+        with steps_bar("Tuning", len(kernels), self.verbose) as advance:
+            for k, kernel in enumerate(kernels):
+                template = clone(base).set_params(**kernel)
+                for fold, c, model in fold_models(template, X, y, weights, splits, Cs):
+                    test = splits[fold][1]
+                    extra = {} if sample_weight is None else {"sample_weight": weights[test]}
+                    found = scorer(model, X[test], y[test], **extra)
+                    for name in found if isinstance(found, dict) else ["score"]:
+                        scores[name][c, k, fold] = found[name] if isinstance(found, dict) else found
+                advance()
+        self._record(grid, {name: each.reshape(len(grid), -1) for name, each in scores.items()})
+        if self.refit:
+            self.best_estimator_ = base.set_params(**self.best_params_).fit(X, y, sample_weight)
+            self.n_iter_ = self.best_estimator_.n_iter_
         return self
 
     def grid(self, X: Any, y: Any, sample_weight: Any = None) -> list[dict[str, Any]]:
@@ -162,20 +170,50 @@ class SVCCV(ClassifierMixin, BaseEstimator):
         degrees = _DEGREES if self.degrees is None else self.degrees
         return [{"degree": degree, "gamma": gamma} for degree, gamma in product(degrees, gammas)]
 
-    def _record(self, grid: list[dict[str, Any]], scores: np.ndarray) -> None:
-        means = scores.mean(axis=1)
-        if np.isnan(means).all():
-            raise ValueError("Every setting has a score of NaN on some fold. Try fewer folds.")
-        self.n_splits_, self.best_index_ = scores.shape[1], int(np.nanargmax(means))
-        self.best_params_, self.best_score_ = grid[self.best_index_], float(means[self.best_index_])
-        self.cv_results_ = {
-            **{f"param_{name}": [each[name] for each in grid] for name in grid[0]},
-            "params": grid,
-            **{f"split{fold}_test_score": column for fold, column in enumerate(scores.T)},
-            "mean_test_score": means,
-            "std_test_score": scores.std(axis=1),
-            "rank_test_score": rankdata(np.where(np.isnan(means), np.inf, -means), "min"),
-        }
+    def _deciding(self, names: Collection[str]) -> str | None:
+        """The name of the score that picks the best setting, if one does."""
+        if callable(self.refit):
+            return None
+        if [*names] == ["score"]:
+            return "score"
+        if self.refit and self.refit not in names:
+            raise ValueError(
+                f"With several scores, refit must be False, a function, or one of {[*names]}. "
+                f"Got {self.refit!r} instead."
+            )
+        return self.refit or None
+
+    def _record(self, grid: list[dict[str, Any]], scores: dict[str, np.ndarray]) -> None:
+        results: dict[str, Any] = {f"param_{key}": [each[key] for each in grid] for key in grid[0]}
+        results["params"] = grid
+        for name, table in scores.items():
+            means, self.n_splits_ = table.mean(axis=1), table.shape[1]
+            results |= {f"split{fold}_test_{name}": column for fold, column in enumerate(table.T)}
+            results[f"mean_test_{name}"], results[f"std_test_{name}"] = means, table.std(axis=1)
+            results[f"rank_test_{name}"] = rankdata(
+                np.where(np.isnan(means), np.inf, -means), "min"
+            )
+        self.cv_results_, self.multimetric_ = results, [*scores] != ["score"]
+        for stale in "best_index_", "best_params_", "best_score_", "best_estimator_":
+            vars(self).pop(stale, None)
+        if deciding := self._deciding(scores):
+            if np.isnan(means := results[f"mean_test_{deciding}"]).all():
+                raise ValueError("Every setting has a score of NaN on some fold. Try fewer folds.")
+            self.best_index_, self.best_score_ = int(np.nanargmax(means)), float(np.nanmax(means))
+        elif callable(self.refit):
+            self.best_index_ = int(self.refit(results))
+        if hasattr(self, "best_index_"):
+            self.best_params_ = grid[self.best_index_]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the best model's accuracy or, with several scores, the one that `refit` names."""
+        from sklearn.metrics import check_scoring
+
+        check_is_fitted(self, "best_estimator_")
+        if not (self.multimetric_ and isinstance(self.refit, str)):
+            return super().score(X, y, sample_weight)
+        extra = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return check_scoring(self, self.scoring)(self, X, y, **extra)[self.refit]
 
     def _ask_best(self, method: str, X: Any) -> np.ndarray:
         check_is_fitted(self, "best_estimator_")
@@ -189,12 +227,12 @@ class SVCCV(ClassifierMixin, BaseEstimator):
         """Return the best model's scores."""
         return self._ask_best("decision_function", X)
 
-    @available_if(lambda self: self.probability)
+    @available_if(lambda self: SVC(probability=self.probability)._calibrates)
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the best model's probabilities."""
         return self._ask_best("predict_proba", X)
 
-    @available_if(lambda self: self.probability)
+    @available_if(lambda self: SVC(probability=self.probability)._calibrates)
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the logarithms of `predict_proba`."""
         return self._ask_best("predict_log_proba", X)
@@ -215,21 +253,22 @@ def fold_models(
     binaries = template._binaries(codes, weights > 0)
     models = [copy(template).set_params(C=C) for C in Cs]
     # A fold is the whole set with no weight on its held-out rows.
-    fold_weights, class_weights = [], []
+    fold_weights, class_weights, held_out = [], [], []
     for train, _ in splits:
         kept = weights * np.bincount(np.arange(len(y))[train], minlength=len(y))
         class_weights.append(check.encode_labels(y, kept, template.class_weight).class_weights)
         fold_weights.append(kept * class_weights[-1][codes])
-    held_out = [template._folds(codes, each) for each in fold_weights]
+        held_out.append(template._held_out(codes, kept, fold_weights[-1]))
 
     def job(solver: Solver, k: int) -> dict[tuple[int, int], Part]:
         parts = {}
         for fold, kept in enumerate(fold_weights):
-            binary, part = binaries[k].among(kept > 0), None
+            binary, part, start = binaries[k].among(kept > 0), None, None
             for c in np.argsort(Cs).tolist():
                 # A solution that touches no bound is also the solution for any larger C.
                 if part is None or np.any(part.fit.fills == 1):
-                    part = models[c]._part(solver, binary, kept, held_out[fold], part)
+                    part = models[c]._part(solver, binary, kept, held_out[fold], start)
+                    start = Start.at(part.fit, Cs[c])
                 parts[fold, c] = part
         return parts
 

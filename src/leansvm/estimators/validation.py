@@ -1,9 +1,9 @@
 """Checks of what users pass in: parameters, rows, labels and weights."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from functools import wraps
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, Concatenate, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -12,7 +12,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from leansvm.kernels.rows import Matrix
+from leansvm.kernels.matrices import Matrix, well_formed
 
 
 class Rule(NamedTuple):
@@ -27,9 +27,10 @@ def one_of(*names: str) -> Rule:
     return Rule(lambda v: isinstance(v, str) and v in names, " or ".join(map(repr, names)))
 
 
-def whole_from(least: int) -> Rule:
+def whole_from(least: int, most: int = 2**62) -> Rule:
     return Rule(
-        lambda v: isinstance(v, Integral) and int(v) >= least, f"a whole number from {least}"
+        lambda v: isinstance(v, Integral) and least <= int(v) <= most,
+        f"a whole number from {least}",
     )
 
 
@@ -56,20 +57,37 @@ def check_parameters(estimator: BaseEstimator, rules: Mapping[str, Rule]) -> Non
             )
 
 
-@contextmanager
-def all_or_nothing(estimator: BaseEstimator) -> Iterator[None]:
-    """Leave the estimator as it was if its fit fails or is interrupted."""
-    before = vars(estimator).copy()
-    try:
-        yield
-    except BaseException:
-        estimator.__dict__ = before
-        raise
+def in_one_step[Model, **Rest](
+    fit: Callable[Concatenate[Model, Rest], object],
+) -> Callable[Concatenate[Model, Rest], Model]:
+    """Run a fit on a draft, whose state then replaces the estimator's at once.
+
+    A fit that fails or is interrupted leaves no trace, and other threads never see half a model.
+    """
+
+    @wraps(fit)
+    def run(self: Model, /, *arguments: Rest.args, **options: Rest.kwargs) -> Model:
+        draft = snapshot(self)
+        draft.__dict__ = vars(draft).copy()
+        fit(draft, *arguments, **options)
+        self.__dict__ = vars(draft)
+        return self
+
+    return run
+
+
+def snapshot[Model](estimator: Model) -> Model:
+    """The estimator as it is now, whatever a fit in another thread makes of it."""
+    view = object.__new__(type(estimator))
+    view.__dict__ = vars(estimator)
+    return view
 
 
 def training_data(estimator: BaseEstimator, X: Any, y: Any) -> tuple[Matrix, np.ndarray]:
     vars(estimator).pop("traffic_", None)  # That of an earlier fit, on a cluster.
-    return validate_data(estimator, X, y, accept_sparse="csr", dtype=np.float64, order="C")
+    return validate_data(
+        estimator, well_formed(X), y, accept_sparse="csr", dtype=np.float64, order="C"
+    )
 
 
 def rows_to_score(estimator: BaseEstimator, X: Any) -> Matrix:
@@ -82,7 +100,9 @@ def rows_to_score(estimator: BaseEstimator, X: Any) -> Matrix:
         and np.isfinite(X).all()
     ):
         return X
-    return validate_data(estimator, X, accept_sparse="csr", dtype=np.float64, reset=False)
+    return validate_data(
+        estimator, well_formed(X), accept_sparse="csr", dtype=np.float64, reset=False
+    )
 
 
 def targets(y: Any) -> np.ndarray:

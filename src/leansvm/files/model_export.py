@@ -16,7 +16,7 @@ from leansvm.estimators.targets import StandardTargets
 from leansvm.files.libsvm_model import INT_LIMIT, SVM_TYPES, LibsvmModel
 from leansvm.files.model_classes import check_consistent, find_class, to_keep
 from leansvm.files.model_import import LibsvmEstimator
-from leansvm.kernels.rows import as_dense
+from leansvm.kernels.matrices import as_dense
 
 
 def to_libsvm(model: Any, first_index: int | None) -> LibsvmModel:

@@ -13,7 +13,7 @@ from leansvm.fleet import messages
 from leansvm.fleet.packing import canonical, pack, pack_rows
 from leansvm.fleet.sources import checked
 from leansvm.fleet.training import as_pipeline, fit
-from leansvm.kernels.rows import as_dense
+from leansvm.kernels.matrices import as_dense
 from leansvm.selection.random import random_rows
 
 #: The rows and bytes that have been sent, and the accuracy, which is None without a model.

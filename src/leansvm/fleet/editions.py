@@ -14,7 +14,7 @@ from leansvm.estimators.svc import SVC
 from leansvm.fleet.guide import ROUNDING, Guide, updated
 from leansvm.fleet.messages import Model
 from leansvm.fleet.packing import canonical, pack, pack_bits, pack_rows, shortened
-from leansvm.kernels.rows import as_dense
+from leansvm.kernels.matrices import as_dense
 
 # On the grid, a value of usual size has this many steps, so that most vectors take a byte a value.
 _STEPS = 24

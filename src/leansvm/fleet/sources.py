@@ -14,6 +14,7 @@ from leansvm.files.table import ROW_NAMES, Table, kind_of
 from leansvm.files.table_names import quoted
 from leansvm.fleet.messages import Label, Layout, check_label
 from leansvm.fleet.packing import MAX_WIDTH, canonical, check_values, with_width
+from leansvm.kernels.matrices import well_formed
 
 # Sparse rows that are this full are a table, whose last column would not have gone unused.
 _FULL, _LEAST_FOR_FULL = 0.9, 10
@@ -37,7 +38,7 @@ def label_of(text: str) -> Label:
 
 
 def checked(X: Any, y: Any) -> tuple[Any, np.ndarray]:
-    X, y = check_array(X, accept_sparse="csr", ensure_min_features=0), np.asarray(y)
+    X, y = check_array(well_formed(X), accept_sparse="csr", ensure_min_features=0), np.asarray(y)
     y = np.array(y.tolist()) if y.dtype.kind == "O" else y.astype(str) if y.dtype.kind == "S" else y
     if y.shape != (X.shape[0],) or y.dtype.kind not in "biufU":
         raise ValueError("a sensor needs one label for each row, as a number or text")

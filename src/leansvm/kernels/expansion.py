@@ -5,67 +5,106 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from leansvm.kernels.gram import DOUBLE, SINGLE, Kernel, apply, rounding, single_weights
-from leansvm.kernels.rows import Columns, Frame, Matrix, Rows, interleave
+from leansvm.kernels.gram import DOUBLE, SINGLE, Kernel, apply, single_weights
+from leansvm.kernels.matrices import Matrix, well_formed
+from leansvm.kernels.rounding import CAUTION, error_bounds, mixing, roundings, sizes
+from leansvm.kernels.rows import Columns, Rows, interleave
 from leansvm.kernels.threads import Team
-from leansvm.kernels.tiles import Weights
+from leansvm.kernels.tiles import RBF, Weights
 
-# The rounding of float64, as a share of that of float32.
-_FINER = 2.0**-29
+# Most of an RBF model's values are small, which may lower a row's bound by about this factor.
+_HOPE = 30
 
 
 class Expansion:
     """Evaluates `K(X, support) @ weights`, with each kernel value computed once.
 
     `weights` has a line for each support vector and a column for each output. A row is scored in
-    float32 if the rounding error that this is likely to cause is below `error`. That depends on
-    nothing but the row, so a score is the same in any batch.
+    float32 if the bound on its rounding (see `rounding`) is below `error`. That depends on nothing
+    but the row, so a score is the same in any batch.
     """
 
     def __init__(
         self, kernel: Kernel, support: Matrix, weights: sparse.csr_array, error: float
     ) -> None:
-        self._activation = kernel.activation()
-        self._frame: Frame = kernel.frame(support)
-        self._support: Rows = self._frame.store(support)
-        self._largest = self._support.half_norms.max(initial=0)
-        self._outputs = weights.shape[1]
+        count, self._outputs = well_formed(weights).shape
+        if well_formed(support).shape[0] != count:
+            raise ValueError(f"The model has {support.shape[0]} vectors, but weights for {count}.")
+        self._activation, self._frame, self._support = kernel.stored(support)
+        self._order = mixing(count)
+        mixed = weights[self._order]
         if self._outputs == 1:
-            self._weights = single_weights(weights.toarray().ravel())
+            self._weights = single_weights(mixed.toarray().ravel().astype(float))
         else:
-            indices = weights.indices.astype(np.int64), weights.indptr.astype(np.int64)
-            self._weights = Weights(weights.data, *indices)
-        self._size = np.sqrt(np.bincount(weights.indices, weights.data**2, minlength=1).max())
-        self._limit = error / max(self._size, 1e-9)
+            indices = mixed.indices.astype(np.int64), mixed.indptr.astype(np.int64)
+            self._weights = Weights(mixed.data.astype(float), *indices)
+
+        own = sizes(self._activation, self._support.half_norms)
+        terms = sparse.diags_array(own) @ weights
+        self._terms = abs(terms).max(axis=1).toarray().ravel() if terms.nnz else np.zeros(count)
+        self._length, self._peak = _deviation(terms), self._terms.max(initial=0)
+        self._repeats = 1.0
+        in_range = max(own.max(initial=0), self._support.half_norms.max(initial=0)) < 1e15
+        self._error = error if in_range else 0.0
+        if self._error and self._length:
+            # Equal vectors have equal errors, so their weights add up before they are squared.
+            marks = support @ np.random.default_rng(0).random(support.shape[1])
+            kinds = np.unique(marks, return_inverse=True)[1]
+            merged = sparse.csr_array((np.ones(count), (kinds, np.arange(count)))) @ terms
+            self._repeats = max(1.0, _deviation(merged) / self._length)
 
     @cached_property
     def _single(self) -> Columns:
-        return interleave(self._support, np.arange(len(self._support.half_norms)), SINGLE)
+        return interleave(self._support, self._order, SINGLE)
 
     @cached_property
     def _double(self) -> Columns:
-        return interleave(self._support, np.arange(len(self._support.half_norms)), DOUBLE)
+        return interleave(self._support, self._order, DOUBLE)
 
-    def __call__(self, X: Matrix, team: Team) -> np.ndarray:
-        return self._sums(self._frame.store(X), team)[0]
+    def __call__(self, X: Matrix, team: Team, decisive: float | None = None) -> np.ndarray:
+        """The sums. Rounding to float32 never moves the first across a `decisive` value."""
+        return self._sums(self._stored(X), team, decisive)[0]
 
-    def with_errors(self, X: Matrix, team: Team) -> tuple[np.ndarray, np.ndarray]:
-        """The sums, and for each row the likely rounding error of one of them."""
-        sums, errors = self._sums(self._frame.store(X), team)
-        return sums, self._size * np.where(errors < self._limit, errors, errors * _FINER)
+    def with_bounds(self, X: Matrix, team: Team) -> tuple[np.ndarray, np.ndarray]:
+        """The sums, and for each row a bound on their errors."""
+        sums, bounds = self._sums(rows := self._stored(X), team, None)
+        own = sizes(self._activation, rows.half_norms)
+        rounding = roundings(self._activation, rows, DOUBLE)
+        return sums, bounds + error_bounds(rounding, own, self._terms, mixed=True)
 
-    def _sums(self, rows: Rows, team: Team) -> tuple[np.ndarray, np.ndarray]:
-        every = np.arange(len(rows.half_norms))
-        errors = rounding(self._activation, rows, every, self._largest, SINGLE)
-        coarse = errors < self._limit
+    def _stored(self, X: Matrix) -> Rows:
+        if X.shape[1] != self._support.width:
+            raise ValueError(f"X has {X.shape[1]} features, and the model {self._support.width}.")
+        return self._frame.store(X)
 
-        def score(which: np.ndarray, columns: Columns) -> np.ndarray:
-            return apply(self._activation, rows, which, columns, self._weights, self._outputs, team)
+    def _sums(
+        self, rows: Rows, team: Team, decisive: float | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The sums, and the bounds on what float32 has cost them."""
+        count, local = len(rows.half_norms), self._activation.kind == RBF
+        sums, bounds = np.empty((count, self._outputs + 1)), np.full(count, np.inf)
 
-        if coarse.all():
-            return score(every, self._single), errors
-        sums = np.empty((len(every), self._outputs))
-        sums[~coarse] = score(every[~coarse], self._double)
-        if coarse.any():
-            sums[coarse] = score(every[coarse], self._single)
-        return sums, errors
+        def score(which: np.ndarray, like: np.ndarray) -> None:
+            if len(which):
+                columns = self._single if like is SINGLE else self._double
+                sums[which if len(which) < count else slice(None)] = apply(
+                    self._activation, rows, which, columns, self._weights, self._outputs, team
+                )
+
+        if self._error:
+            with np.errstate(over="ignore", invalid="ignore"):
+                rounding = CAUTION * self._repeats * roundings(self._activation, rows, SINGLE)
+                hopeful = rounding * self._length < self._error * (_HOPE if local else 1)
+            score(tried := np.flatnonzero(hopeful & (rounding < 1e12)), SINGLE)
+            length = self._peak * np.sqrt(sums[tried, -1]) if local else np.inf
+            bounds[tried] = rounding[tried] * np.minimum(self._length, length)
+            if decisive is not None:
+                bounds[tried[np.abs(sums[tried, 0] - decisive) <= bounds[tried]]] = np.inf
+        score(rest := np.flatnonzero(~(bounds < self._error)), DOUBLE)
+        bounds[rest] = 0
+        return sums[:, :-1], bounds
+
+
+def _deviation(terms: sparse.csr_array) -> float:
+    """The largest length of a column."""
+    return float(np.sqrt(np.bincount(terms.indices, terms.data**2, minlength=1).max()))

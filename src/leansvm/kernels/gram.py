@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leansvm.kernels.rows import Columns, Frame, Matrix, Rows, interleave
+from leansvm.kernels.matrices import Matrix
+from leansvm.kernels.rounding import error_bounds, mixing, roundings, sizes
+from leansvm.kernels.rows import FAR, Columns, Frame, Rows, interleave
 from leansvm.kernels.simd import PADDING
 from leansvm.kernels.threads import Team
 from leansvm.kernels.tiles import POWER, RBF, TANH, Activation, Block, Weights, sweep
@@ -17,6 +19,7 @@ SINGLE, DOUBLE = np.empty(0, np.float32), np.empty(0, np.float64)
 _NO_INDICES = np.empty(0, np.int64)
 _NO_WEIGHTS = Weights(DOUBLE, _NO_INDICES, _NO_INDICES)
 _NO_SUMS = np.empty((0, 0))
+LINEAR = Activation(POWER, 1.0, 0.0, 1)
 # In multiplications: enough to pay for a thread, and little enough for a prompt Ctrl-C.
 _LEAST_TASK, _MOST_TASK = 2e7, 1e9
 # What it costs to copy a value across the diagonal.
@@ -31,15 +34,21 @@ class Kernel(NamedTuple):
     coef0: float = 0.0
     degree: int = 3
 
-    def activation(self) -> Activation:
+    def stored(self, X: Matrix) -> tuple[Activation, Frame, Rows]:
+        """These rows as compiled code takes them, and what turns them into kernel values."""
+        slope = {"linear": 1.0, "rbf": 2 * self.gamma / math.log(2)}.get(self.name, self.gamma)
+        # An even power of two goes into the rows, which keeps them in the range of float32.
+        half = math.frexp(slope)[1] // 2
+        scale, factor = math.ldexp(bool(slope), half), math.ldexp(slope, -2 * half) or 1.0
+        frame = Frame.suiting(X, scale, movable=self.name == "rbf")
+        rows = frame.store(X)
+        if self.name == "rbf" and rows.half_norms.max(initial=0) > FAR:
+            frame = frame.for_far_rows(X)
+            rows = frame.store(X)
         if self.name == "linear":
-            return Activation(POWER, 0.0, 1)
+            return LINEAR, frame, rows
         kind = {"rbf": RBF, "poly": POWER, "sigmoid": TANH}[self.name]
-        return Activation(kind, float(self.coef0), int(self.degree))
-
-    def frame(self, X: Matrix) -> Frame:
-        factor = {"linear": 1.0, "rbf": 2 * self.gamma / math.log(2)}.get(self.name, self.gamma)
-        return Frame.suiting(X, math.sqrt(factor), movable=self.name == "rbf")
+        return Activation(kind, factor, float(self.coef0), int(self.degree)), frame, rows
 
 
 class Space:
@@ -70,6 +79,10 @@ class Gram(ABC):
     cost: float
     #: The least and the most rows that are worth holding as a block.
     block_sizes: tuple[int, int] = 1024, 8192
+    #: Each row's size (see `rounding`).
+    sizes: np.ndarray
+    #: Whether K is known to be positive semidefinite. The sizes are then sqrt(K[i, i]).
+    definite = False
 
     @abstractmethod
     def block(
@@ -88,27 +101,52 @@ class Gram(ABC):
         return rows * columns
 
     @abstractmethod
-    def rounding(self, which: np.ndarray, like: np.ndarray) -> np.ndarray:
-        """For each row, the likely rounding error of one of its values."""
+    def rounding(self, like: np.ndarray) -> np.ndarray:
+        """Each row's rounding (see the module of that name)."""
 
-    @abstractmethod
-    def lengths(self, which: np.ndarray) -> np.ndarray | float:
-        """sqrt(K[i, i]) for each row, or infinity if K may not be positive semidefinite."""
+    def error_bounds(
+        self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, mixed: bool = False
+    ) -> np.ndarray:
+        """Bounds on the errors of `apply` in float64."""
+        terms = by * self.sizes[columns]
+        return error_bounds(self.rounding(DOUBLE)[which], self.sizes[which], terms, mixed)
+
+    def check(
+        self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, tol: float, team: Team
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`apply` in float64, and bounds on its errors, with care if they come near `tol`."""
+        bounds = self.error_bounds(which, columns, by)
+        if bounds.max() < tol / 100:
+            return self.apply(which, columns, by, DOUBLE, team), bounds
+        return self._with_care(which, columns, by, team)
+
+    def _with_care(
+        self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, team: Team
+    ) -> tuple[np.ndarray, np.ndarray]:
+        order = mixing(len(by))
+        sums = self.apply(which, columns[order], by[order], DOUBLE, team)
+        return sums, self.error_bounds(which, columns, by, mixed=True)
 
 
 class ComputedGram(Gram):
     """The kernel matrix of rows with features."""
 
     def __init__(self, kernel: Kernel, X: Matrix) -> None:
-        self._activation = kernel.activation()
-        self.rows = kernel.frame(X).store(X)
-        self._largest = float(self.rows.half_norms.max())
-        self.cost = value_cost(self.rows)
+        activation, _, rows = kernel.stored(X)
+        self._hold(kernel, activation, rows)
+
+    def _hold(self, kernel: Kernel, activation: Activation, rows: Rows) -> None:
+        self._activation, self.rows = activation, rows
+        self.sizes = sizes(activation, rows.half_norms)
+        self.definite = activation.kind == RBF or (
+            activation.kind == POWER and activation.offset >= 0
+        )
+        self._roundings: dict[int, np.ndarray] = {}
+        self.cost = value_cost(rows)
         # Where values are dear, one more round costs less than a block that is mostly idle.
         self.block_sizes = 1024 if self.cost < 150 else 384, 8192
         # The solver multiplies kernel values by each other, so their squares have to be finite.
-        error = self.rounding(self.rows.half_norms.argmax(0, keepdims=True), DOUBLE)[0]
-        if not (self._largest < 1e130 and error < 1e130):
+        if not (rows.half_norms.max() < 1e130 and self.sizes.max() < 1e72):
             raise overflow(kernel)
 
     def block(
@@ -137,14 +175,10 @@ class ComputedGram(Gram):
         taken = interleave(self.rows, columns, like)
         return apply(self._activation, self.rows, which, taken, single_weights(by), 1, team)[:, 0]
 
-    def rounding(self, which: np.ndarray, like: np.ndarray) -> np.ndarray:
-        return rounding(self._activation, self.rows, which, self._largest, like)
-
-    def lengths(self, which: np.ndarray) -> np.ndarray | float:
-        kind, offset, degree = self._activation
-        if kind == POWER and offset >= 0:
-            return (2 * self.rows.half_norms[which] + offset) ** (degree / 2)
-        return 1.0 if kind == RBF else np.inf
+    def rounding(self, like: np.ndarray) -> np.ndarray:
+        if like.itemsize not in self._roundings:
+            self._roundings[like.itemsize] = roundings(self._activation, self.rows, like)
+        return self._roundings[like.itemsize]
 
 
 def overflow(kernel: Kernel) -> ValueError:
@@ -163,8 +197,11 @@ def apply(
     outputs: int,
     team: Team,
 ) -> np.ndarray:
-    """`K(rows[which], columns) @ weights`, in the precision of the columns."""
-    sums = np.empty((len(which), outputs))
+    """`K(rows[which], columns) @ weights`, in the precision of the columns.
+
+    One more column holds the sum of each row's squared kernel values, if they are positive.
+    """
+    sums = np.empty((len(which), outputs + 1))
     unused = Block(columns.values[:0])
     team.map(
         lambda part: sweep(activation, rows, which[part], columns, weights, sums[part], unused),
@@ -180,22 +217,6 @@ def single_weights(values: np.ndarray) -> Weights:
 def value_cost(rows: Rows) -> float:
     entries = len(rows.values) / max(1, len(rows.half_norms))
     return 10 + entries * (1 if rows.dense else 2.5)
-
-
-def rounding(
-    activation: Activation, rows: Rows, which: np.ndarray, largest: float, like: np.ndarray
-) -> np.ndarray:
-    """The likely error of a value of these rows and a column with a half norm up to `largest`."""
-    unit = float(np.finfo(like.dtype).eps) / 2
-    half_norms = rows.half_norms[which]
-    if activation.kind == RBF:
-        # Only columns near the row matter, and they share its norm. Differences do not cancel.
-        return unit * (1 + (np.sqrt(half_norms) if rows.dense and like is DOUBLE else half_norms))
-    with np.errstate(over="ignore", invalid="ignore"):
-        argument = 2 * np.sqrt(half_norms * largest) + abs(activation.offset)
-        if activation.kind == TANH:
-            return unit * (1 + argument)
-        return unit * activation.degree * argument**activation.degree
 
 
 def parts(count: int, cost_of_row: float, team: Team) -> list[slice]:

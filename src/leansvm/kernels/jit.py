@@ -1,12 +1,20 @@
 """The one way in which leansvm compiles a function."""
 
+import hashlib
 import sys
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import caching, codegen, event
+
+_FEATURES = numba.config.CPU_FEATURES
+_FEATURES = codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES
+#: The width of a `Vector`. Four of sums and one of operands have to fit the register file.
+VECTOR_BITS = 2048 if "+avx512f" in _FEATURES.split(",") else 512
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
@@ -16,10 +24,12 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
     runs Python code to hand back an array or a named tuple, and crashes if Ctrl-C arrives there.
     """
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    dispatcher: Any = numba.njit(function, **options)
     try:
-        return numba.njit(function, cache=True, **options)
+        dispatcher._cache = _Cache(function)
     except RuntimeError:  # No folder is writable.
-        return numba.njit(function, **options)
+        _Notice.cached = False
+    return dispatcher
 
 
 #: For loops that add up floats, which vectorise only if the order of the terms is free.
@@ -28,15 +38,62 @@ summing = partial(compiled, fastmath={"reassoc", "contract"})
 inlined = partial(compiled, forceinline=True)
 
 
+@cache
+def _sources() -> str:
+    """A checksum of all modules that compile something, since any may be built into another."""
+    texts = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    compiling = b"".join(text for text in texts if b"kernels.jit" in text)
+    return hashlib.sha256(compiling).hexdigest()
+
+
+class _Cache(caching.FunctionCache):
+    """Numba's own cache sees only edits to a function's file, and ends the run if it is damaged."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = self._cache_file._source_stamp, _sources(), VECTOR_BITS
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # Damage can surface as almost anything.
+            self._forget()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        try:
+            super().save_overload(signature, result)
+        except Exception:
+            # The index is written first, and would now name a file of older code.
+            self._forget()
+            _say(_UNCACHED)
+
+    def _forget(self) -> None:
+        with suppress(OSError):
+            Path(self._cache_file._index_path).unlink()
+
+
+_UNCACHED = "cannot keep compiled code; set NUMBA_CACHE_DIR to a writable folder with room."
+
+
+@cache
+def _say(message: str) -> None:
+    with suppress(OSError):
+        print(f"leansvm: {message}", file=sys.stderr)
+
+
 class _Notice(event.Listener):
     """Explains the pause, once in a process that has to compile."""
 
-    given = False
+    cached = True
 
     def on_start(self, started: event.Event) -> None:
-        if not self.given and started.data["dispatcher"].__module__.startswith("leansvm."):
-            self.given = True
-            print("leansvm: compiling for this processor; later runs skip this.", file=sys.stderr)
+        if started.data["dispatcher"].__module__.startswith("leansvm."):
+            _say(
+                "compiling for this processor" + ("; later runs skip this." if self.cached else ".")
+            )
+            if not self.cached:
+                _say(_UNCACHED)
 
     def on_end(self, ended: event.Event) -> None:
         pass

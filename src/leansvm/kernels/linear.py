@@ -2,20 +2,33 @@
 
 import numpy as np
 
-from leansvm.kernels.gram import ComputedGram, Kernel
+from leansvm.kernels.gram import LINEAR, ComputedGram, Kernel
 from leansvm.kernels.jit import compiled, inlined, summing
-from leansvm.kernels.rows import Matrix, Rows
-from leansvm.kernels.simd import element
+from leansvm.kernels.matrices import Matrix, as_dense, extremes
+from leansvm.kernels.rounding import UNIT
+from leansvm.kernels.rows import Frame, Rows
+from leansvm.kernels.simd import element, fused
 from leansvm.kernels.threads import Team
+
+# A column that lies this many times its range from zero, as timestamps do, is worth moving.
+_OFFSET = 100
 
 
 class LinearGram(ComputedGram):
-    """X X', applied as X (X' by): in float64, and in time that is linear in the rows."""
+    """X X', applied as X (X' by): in float64, and in time that is linear in the rows.
 
-    def __init__(self, X: Matrix) -> None:
-        super().__init__(Kernel("linear"), X)
+    Where the coefficients add up to zero the rows are `movable`, as that changes only the
+    intercept. They are then stored less an `origin`, which costs no digit.
+    """
+
+    def __init__(self, X: Matrix, movable: bool = False) -> None:
+        self.X, self.origin = X, exact_origin(X) if movable else np.empty(0)
+        frame = Frame.suiting(X, 1.0, movable=False)._replace(origin=self.origin)
+        self._hold(Kernel("linear"), LINEAR, frame.store(X))
         # A block saves little when rounds are cheap, and hardly more rows than features are free.
         self.block_sizes = 512, min(512 + 2 * X.shape[1], 8192 if self.rows.dense else 1536)
+        #: Whether a plain sum of coefficients times rows may give w too roughly for scoring.
+        self.is_delicate = bool(len(self.origin) or self.sizes.max() > 1e3)
 
     def apply(
         self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, like: np.ndarray, team: Team
@@ -25,10 +38,39 @@ class LinearGram(ComputedGram):
     def effort(self, rows: int, columns: int) -> int:
         return rows + columns
 
+    def _with_care(
+        self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, team: Team
+    ) -> tuple[np.ndarray, np.ndarray]:
+        # With w right to its last digit, the worst case of one product is all that remains.
+        w, lengths = self.plane(columns, by), np.diff(self.rows.starts)[which]
+        magnitudes = products(self.rows._replace(values=np.abs(self.rows.values)), which, np.abs(w))
+        rest = len(by) * self.error_bounds(which, columns, by)
+        return products(self.rows, which, w), UNIT * ((lengths + 2) * magnitudes + rest)
 
-def gram_of(kernel: Kernel, X: Matrix) -> ComputedGram:
+    def plane(self, columns: np.ndarray, by: np.ndarray) -> np.ndarray:
+        """w, added up in twice the precision of float64, since its terms may cancel."""
+        w, lost = np.zeros((2, self.rows.width))
+        _add_rows_exactly(self.rows, columns, by, w, lost)
+        return w + lost
+
+
+def gram_of(kernel: Kernel, X: Matrix, movable: bool = False) -> ComputedGram:
     """The kernel matrix of these rows, in the form that suits the kernel."""
-    return LinearGram(X) if kernel.name == "linear" else ComputedGram(kernel, X)
+    return LinearGram(X, movable) if kernel.name == "linear" else ComputedGram(kernel, X)
+
+
+def exact_origin(X: Matrix) -> np.ndarray:
+    """A value of each column that lies far from zero, or nothing if none does.
+
+    Numbers within a factor of two of each other have an exact difference.
+    """
+    origin = as_dense(X[:1])[0]
+    columns = np.flatnonzero(np.abs(origin) > _OFFSET)
+    for rows in slice(None, None, X.shape[0] // 16 + 1), slice(None):  # A few rule out most.
+        if len(columns):
+            low, high = extremes(X[rows][:, columns])
+            columns = columns[(high / 2 - low / 2) * (2 * _OFFSET) < np.abs(origin[columns])]
+    return np.bincount(columns, origin[columns], X.shape[1]) if len(columns) else np.empty(0)
 
 
 def combination(rows: Rows, which: np.ndarray, by: np.ndarray) -> np.ndarray:
@@ -48,6 +90,22 @@ def _add_rows(rows: Rows, which: np.ndarray, by: np.ndarray, w: np.ndarray) -> N
     for k, row in enumerate(which):
         if by[k]:
             add_row(rows, row, by[k], w)
+
+
+@compiled
+def _add_rows_exactly(
+    rows: Rows, which: np.ndarray, by: np.ndarray, w: np.ndarray, lost: np.ndarray
+) -> None:
+    """Collect in `lost` what each product and each sum rounds away."""
+    for k, row in enumerate(which):
+        for p in range(rows.starts[row], rows.starts[row + 1]):
+            feature = p - rows.starts[row] if rows.dense else np.int64(rows.features[p])
+            term = by[k] * rows.values[p]
+            total = w[feature] + term
+            taken = total - w[feature]
+            lost[feature] += (w[feature] - (total - taken)) + (term - taken)
+            lost[feature] += fused(by[k], rows.values[p], -term)
+            w[feature] = total
 
 
 @compiled

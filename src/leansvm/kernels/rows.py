@@ -1,16 +1,13 @@
 """Rows in the form that the compiled loops read: moved, scaled, and sparse where that pays."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from leansvm.kernels.jit import compiled, summing
+from leansvm.kernels.matrices import Matrix, as_dense, extremes
 from leansvm.kernels.simd import element
-
-#: A dense array or a CSR matrix, of float64.
-type Matrix = Any
 
 # A stored entry costs about as much as three dense ones, and a sparse row has a fixed cost too.
 _DENSITY = 1 / 3
@@ -19,6 +16,9 @@ _SAMPLE = 128
 GROUP = 4
 # Below this share of stored entries, four rows have too few features in common to be grouped.
 _SCATTERED = 0.12
+#: Beyond this half norm a row is *far*: |a|^2 + |b|^2 - 2 a.b would lose too many digits of its
+#: distances, so in float64 they are taken from differences.
+FAR = 1e3
 
 
 class Rows(NamedTuple):
@@ -47,7 +47,10 @@ class Columns(NamedTuple):
 
 
 class Frame(NamedTuple):
-    """Rows are stored as `(x - origin) * scale`. An empty origin is zero."""
+    """Rows are stored as `(x - origin) * scale`. An empty origin is zero.
+
+    The scale is a power of two, which costs no digit.
+    """
 
     origin: np.ndarray
     scale: float
@@ -55,7 +58,10 @@ class Frame(NamedTuple):
 
     @classmethod
     def suiting(cls, X: Matrix, scale: float, movable: bool) -> Frame:
-        """Choose the frame for these rows. Only kernels of distances are `movable`."""
+        """The frame in which rows like a sample of these are quickest to work on.
+
+        Only kernels of distances are `movable`.
+        """
         count, width = X.shape
         origin = np.empty(0)
         if sparse.issparse(X) and X.nnz < _DENSITY * count * width:
@@ -69,17 +75,23 @@ class Frame(NamedTuple):
             origin = np.asarray(np.where(lowest == quartile, lowest, median))
             sample = sample - origin
         stored = np.count_nonzero(sample) + _ROW_COST * len(sample)
-        # Only dense rows can take differences, which far-flung rows need.
-        far = movable and np.abs(sample).max(initial=0) * scale > 1e3
-        return cls(origin, scale, dense=bool(far or stored > _DENSITY * sample.size))
+        return cls(origin, scale, dense=bool(stored > _DENSITY * sample.size))
+
+    def for_far_rows(self, X: Matrix) -> Frame:
+        """The frame that moves only narrow columns. In a wide one, a move could cost digits."""
+        low, high = extremes(X)
+        origin = self.origin if len(self.origin) else np.clip(0.0, low, high)
+        return self._replace(origin=np.where((high / 2 - low / 2) * self.scale < FAR, origin, 0))
 
     def store(self, X: Matrix) -> Rows:
         count, width = X.shape
-        if sparse.issparse(X) and not self.dense and not self.origin.any():
+        if sparse.issparse(X) and not self.dense:
+            if self.origin.any():
+                X = sparse.csr_array(X) - sparse.csr_array(self.origin[None])[np.zeros(count, int)]
             if not X.has_canonical_format:
                 X = X.copy()
                 X.sum_duplicates()
-            values = X.data * self.scale
+            values = np.multiply(X.data[: X.nnz], self.scale, dtype=float)
             features, starts = X.indices.astype(np.uint32), X.indptr.astype(np.int64)
         else:
             # Numba would compile once more for each layout and for writable arrays.
@@ -94,17 +106,6 @@ class Frame(NamedTuple):
         half_norms = np.empty(count)
         _half_norms(values, starts, half_norms)
         return Rows(values, features, starts, half_norms, width, self.dense)
-
-
-def as_dense(X: Matrix) -> np.ndarray:
-    return X.toarray() if sparse.issparse(X) else X
-
-
-def stacked(parts: Sequence[Matrix]) -> Matrix:
-    """One part below the other, sparse if any is."""
-    if any(map(sparse.issparse, parts)):
-        return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
-    return np.concatenate(parts)
 
 
 def interleave(rows: Rows, which: np.ndarray, like: np.ndarray) -> Columns:

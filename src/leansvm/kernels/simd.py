@@ -12,15 +12,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from leansvm.kernels.jit import compiled
+from leansvm.kernels.jit import VECTOR_BITS, compiled
 
-# Four vectors of sums and one of operands have to fit the register file.
-_BITS = 2048 if binding.get_host_cpu_features().get("avx512f") else 512
 _INT32 = ir.IntType(32)
 # Callers leave out the first argument, which type checkers cannot know.
 intrinsic: Any = extending.intrinsic
@@ -32,7 +30,7 @@ PADDING = 64
 class Vector(types.Type):
     def __init__(self, dtype: types.Float, count: int | None = None) -> None:
         self.dtype = dtype
-        self.count = count or _BITS // dtype.bitwidth
+        self.count = count or VECTOR_BITS // dtype.bitwidth
         self.llvm = ir.VectorType(
             ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), self.count
         )
@@ -132,6 +130,13 @@ def element(typing: Any, array: Any, offset: Any) -> Any:
         return builder.load(_address(context, builder, array, values, llvm))
 
     return array.dtype(array, types.intp), emit
+
+
+@intrinsic
+def fused(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c` for scalars, rounded once."""
+    signature = types.float64(types.float64, types.float64, types.float64)
+    return signature, lambda context, builder, _, values: builder.fma(*values)
 
 
 @intrinsic

@@ -1,11 +1,10 @@
 """Kernel matrices that are held in memory: the user's own, and ours when many problems share it."""
 
-from functools import cached_property
-
 import numpy as np
 
 from leansvm.kernels.gram import DOUBLE, Gram, Space, parts
 from leansvm.kernels.jit import compiled
+from leansvm.kernels.rounding import unit
 from leansvm.kernels.threads import Team
 
 
@@ -15,6 +14,23 @@ class GivenGram(Gram):
     cost = 60.0
 
     def __init__(self, matrix: np.ndarray) -> None:
+        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+            raise ValueError(f"A kernel matrix must be square, but its shape is {matrix.shape}.")
+        self._hold(matrix)
+        peaks = np.zeros(len(matrix))
+        asymmetry = _inspect(self._matrix, peaks)
+        if asymmetry > 1e-3 * peaks.max():
+            raise ValueError("The kernel matrix of the training rows is not symmetric.")
+        if not peaks.max() < 1e144:
+            raise ValueError("The kernel overflows on these rows. Scale it, or the features.")
+        # Lines are read for columns, so more than a last digit's difference has to be undone.
+        self._grains = 1 + asymmetry / (unit(DOUBLE) * (np.median(peaks) or 1))
+        if self._grains > 64:
+            self._hold(matrix.T)
+            self._grains = 1
+        self.sizes = np.sqrt(peaks)
+
+    def _hold(self, matrix: np.ndarray) -> None:
         self._matrix = np.ascontiguousarray(matrix).view()
         self._matrix.flags.writeable = False
 
@@ -35,15 +51,8 @@ class GivenGram(Gram):
         )
         return sums
 
-    def rounding(self, which: np.ndarray, like: np.ndarray) -> np.ndarray:
-        return np.full(len(which), np.finfo(like.dtype).eps / 2 * self._largest)
-
-    def lengths(self, which: np.ndarray) -> np.ndarray | float:
-        return np.inf
-
-    @cached_property
-    def _largest(self) -> float:
-        return float(max(self._matrix.max(), -self._matrix.min()))
+    def rounding(self, like: np.ndarray) -> np.ndarray:
+        return max(unit(like), self._grains * unit(DOUBLE)) * self.sizes
 
 
 class StoredGram(GivenGram):
@@ -54,7 +63,8 @@ class StoredGram(GivenGram):
 
     def __init__(self, gram: Gram, rows: np.ndarray, team: Team) -> None:
         self._whole = gram.block(rows, DOUBLE, team)
-        super().__init__(self._whole)
+        self._hold(self._whole)
+        self.sizes, self.definite = gram.sizes, gram.definite
         self.rows, self.block_sizes = rows, (len(rows), len(rows))
         self._gram, self.places = gram, np.zeros(rows.max() + 1, np.int64)
         self.places[rows] = np.arange(len(rows))
@@ -71,11 +81,8 @@ class StoredGram(GivenGram):
     ) -> np.ndarray:
         return super().apply(self.places[which], self.places[columns], by, like, team)
 
-    def rounding(self, which: np.ndarray, like: np.ndarray) -> np.ndarray:
-        return self._gram.rounding(which, like)
-
-    def lengths(self, which: np.ndarray) -> np.ndarray | float:
-        return self._gram.lengths(which)
+    def rounding(self, like: np.ndarray) -> np.ndarray:
+        return self._gram.rounding(like)
 
 
 def stored(gram: Gram, rows: np.ndarray, uses: float, room: float, team: Team) -> Gram:
@@ -88,6 +95,19 @@ def stored(gram: Gram, rows: np.ndarray, uses: float, room: float, team: Team) -
     if 8 * count**2 <= room and saving > count**2 * gram.cost:
         return StoredGram(gram, rows, team)
     return gram
+
+
+@compiled
+def _inspect(matrix: np.ndarray, peaks: np.ndarray) -> float:
+    """Find the largest magnitude of each row and its column, and return the largest asymmetry."""
+    asymmetry, count = 0.0, len(matrix)
+    for start in range(0, count, 16):  # A strip of rows meets its columns within the cache.
+        for j in range(start, count):
+            for i in range(start, min(start + 16, count)):
+                peak = max(abs(matrix[i, j]), abs(matrix[j, i]))
+                peaks[i], peaks[j] = max(peaks[i], peak), max(peaks[j], peak)
+                asymmetry = max(asymmetry, abs(matrix[i, j] - matrix[j, i]))
+    return asymmetry
 
 
 @compiled

@@ -12,12 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from leansvm.kernels.jit import compiled
-from leansvm.kernels.rows import GROUP, Columns, Rows
+from leansvm.kernels.rows import FAR, GROUP, Columns, Rows
 from leansvm.kernels.simd import (
     accumulate,
     add_square,
     aligned,
     element,
+    exceeds,
     exp2,
     lanes,
     larger,
@@ -25,6 +26,7 @@ from leansvm.kernels.simd import (
     prefetch,
     smaller,
     store,
+    where_larger,
     zeros,
 )
 
@@ -32,16 +34,18 @@ RBF, POWER, TANH = range(3)
 _TILE = 24
 _AHEAD = 512
 # Smaller values would be lost in any sum, and would make denormal numbers, which are slow.
-_LOWEST_EXPONENT = -70.0
+_LOWEST_EXPONENT, _NEGLIGIBLE = -70.0, 1e-15
 
 
 class Activation(NamedTuple):
     """What turns stored rows a, b into a kernel value.
 
-    RBF is 2^(-|a - b|^2 / 2), POWER is (a.b + offset)^degree, and TANH is tanh(a.b + offset).
+    With p = factor * a.b + offset, POWER is p^degree and TANH is tanh(p).
+    RBF is 2^(-factor * |a - b|^2 / 2).
     """
 
     kind: int
+    factor: float
     offset: float
     degree: int
 
@@ -78,7 +82,8 @@ def sweep(
 ) -> None:
     """Evaluate the kernel K of `rows[which]` and `columns`, in one of two ways.
 
-    If the block has a stride, fill it, in whole vectors. If not, set `sums = K @ weights`.
+    If the block has a stride, fill it, in whole vectors. If not, set `sums = K @ weights`, and
+    put the sum of each row's squared values in one more column.
     """
     stride = block.stride
     like = columns.values
@@ -89,38 +94,44 @@ def sweep(
     slots = np.zeros(rows.width, np.uint32)
     panel = aligned(_panel_height(rows, which, width) * width, like)
     # In float64 the distance is taken directly, since |a|^2 + |b|^2 - 2 a.b can cancel to noise.
-    differences = activation.kind == RBF and rows.dense and like.itemsize == 8
+    exact = activation.kind == RBF and like.itemsize == 8
+    differences, factor = exact and rows.dense, activation.factor
+    scattered = np.zeros(len(panel) // width)
 
     for first in range(0, len(which), width):
         members = which[first : first + width]
-        _pack(rows, members, panel, slots, half_norms)
+        height = _pack(rows, members, panel, slots, half_norms)
+        far = exact and not rows.dense and exceeds(load(half_norms, 0), FAR)
         for k in range(len(totals)):
             totals[k] = 0
         place = block.offset + first
         for start in range(place if block.mirrored else 0, count, _TILE):
             stop = min(start + _TILE, count)
             _products(panel, slots, columns, start, stop, differences, tile)
-            total = zeros(like)
+            if far:
+                _mend(panel, slots, half_norms, columns, start, stop, scattered[:height], tile)
+            total = squares = zeros(like)
             for j in range(start, stop):
                 value = load(tile, (j - start) * width)
                 if activation.kind == RBF:
                     if differences:
                         value = value * -0.5
-                    else:
+                    elif not far:
                         value = value - (load(half_norms, 0) + element(columns.half_norms, j))
-                    value = exp2(smaller(larger(value, _LOWEST_EXPONENT), 0.0))
+                    value = exp2(smaller(larger(value * factor, _LOWEST_EXPONENT), 0.0))
                 elif activation.kind == POWER:
-                    base, value = value + activation.offset, zeros(like) + 1.0
+                    base, value = value * factor + activation.offset, zeros(like) + 1.0
                     power = activation.degree
                     while power:
                         if power & 1:
                             value = value * base
                         base, power = base * base, power >> 1
                 else:
-                    value = (value + activation.offset) * (2 / math.log(2))
+                    value = (value * factor + activation.offset) * (2 / math.log(2))
                     value = exp2(smaller(larger(value, _LOWEST_EXPONENT), -_LOWEST_EXPONENT))
                     value = (value - 1.0) / (value + 1.0)
 
+                squares = add_square(squares, larger(value, _NEGLIGIBLE))
                 if stride:
                     store(block.values, j * stride + place, value)
                     store(tile, (j - start) * width, value)
@@ -138,6 +149,7 @@ def sweep(
                     total = total + value * element(weights.values, j)
             if not stride:
                 accumulate(totals, 0, total, 1.0)
+                accumulate(totals, len(totals) - width, squares, 1.0)
             for lane in range(len(members) if block.mirrored else 0):
                 for j in range(start, stop):
                     copy = element(tile, (j - start) * width + lane)
@@ -162,8 +174,8 @@ def _panel_height(rows: Rows, which: np.ndarray, width: int) -> int:
 @compiled
 def _pack(
     rows: Rows, members: np.ndarray, panel: np.ndarray, slots: np.ndarray, half_norms: np.ndarray
-) -> None:
-    """Transpose rows into the panel.
+) -> int:
+    """Transpose rows into the panel, and return the count of lines that sparse ones take.
 
     Sparse rows get a line only for the features that they use, and `slots` gives its offset. All
     other features share the first line, which stays zero.
@@ -188,6 +200,45 @@ def _pack(
                     slots[feature] = used
                     store(panel, used, zeros(panel))
                 panel[np.uint64(slots[feature] + lane)] = element(rows.values, p)
+    return used // width + 1
+
+
+@compiled
+def _mend(
+    panel: np.ndarray,
+    slots: np.ndarray,
+    half_norms: np.ndarray,
+    columns: Columns,
+    start: int,
+    stop: int,
+    scattered: np.ndarray,
+    tile: np.ndarray,
+) -> None:
+    """Turn products into -|a - b|^2 / 2, from differences where a far row may be near a column.
+
+    `scattered` has a zero for each line of the panel.
+    """
+    width, own = lanes(panel), load(half_norms, 0)
+    for j in range(start, stop):
+        both = own + element(columns.half_norms, j)
+        value = load(tile, (j - start) * width) - both
+        # The products are trusted to nine digits, and the activation's factor is at least a half.
+        if exceeds(where_larger(own, FAR, value + both * 1e-9, -np.inf), 2 * _LOWEST_EXPONENT):
+            line, member, step = (j // GROUP, j % GROUP, GROUP) if columns.grouped else (j, 0, 1)
+            absent = 0.0
+            for p in range(columns.starts[line], columns.starts[line + 1]):
+                entry = element(columns.values, p * step + member)
+                slot = slots[element(columns.features, p)]
+                if slot:
+                    scattered[slot // width] += entry
+                else:
+                    absent += entry * entry
+            total = zeros(panel) + absent
+            for k in range(len(scattered)):
+                total = add_square(total, load(panel, k * width) - scattered[k])
+                scattered[k] = 0
+            value = where_larger(own, FAR, total * -0.5, value)
+        store(tile, (j - start) * width, value)
 
 
 @compiled

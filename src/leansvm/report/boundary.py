@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from leansvm.kernels.rows import as_dense
+from leansvm.kernels.matrices import as_dense
 from leansvm.report import regions
 from leansvm.report.scores import Scorer, holds_numbers, names_after, take, widest_direction
 from leansvm.report.style import (

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from leansvm.files.dataset import is_image_shape
-from leansvm.kernels.rows import as_dense
+from leansvm.kernels.matrices import as_dense
 from leansvm.report.scores import take
 from leansvm.report.style import literal, prepare, sample, short
 

@@ -9,7 +9,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 from scipy.ndimage import gaussian_filter
 
-from leansvm.kernels.rows import as_dense
+from leansvm.kernels.matrices import as_dense
 from leansvm.report.scores import Scorer
 from leansvm.report.style import INK
 

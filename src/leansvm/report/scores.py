@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from leansvm.estimators.steps import steps_of
-from leansvm.kernels.rows import as_dense
+from leansvm.kernels.matrices import as_dense
 
 # The scores held at once, where a thousand classes have half a million for each row.
 _BATCH = 2**23

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from leansvm.estimators.steps import steps_of
-from leansvm.kernels.rows import as_dense
+from leansvm.kernels.matrices import as_dense
 from leansvm.report.scores import names_after
 from leansvm.report.style import COLOURS, GREY, literal, name_axes, prepare, short
 

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from leansvm.estimators import validation as check
 from leansvm.estimators.dask_input import ScoresDask
-from leansvm.kernels.rows import Matrix
+from leansvm.kernels.matrices import Matrix
 from leansvm.selection.models import Model, check_estimator
 
 BUDGET = check.Rule(
@@ -60,12 +60,12 @@ class Selector(BaseEstimator):
         tags.target_tags.required = True
         return tags
 
+    @check.in_one_step
     def fit(self, X: Any, y: Any) -> Self:
         """Choose rows, and list them in `sample_indices_`."""
         self._check_parameters()
-        with check.all_or_nothing(self):
-            X, y = check.training_data(self, X, y)
-            self._fit(X, check.encode_labels(y, np.ones(len(y)), None))
+        X, y = check.training_data(self, X, y)
+        self._fit(X, check.encode_labels(y, np.ones(len(y)), None))
         return self
 
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from leansvm.kernels.rows import Matrix
+from leansvm.kernels.matrices import Matrix
 
 
 class Batch(NamedTuple):

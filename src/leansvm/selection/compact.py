@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 from leansvm.estimators import validation as check
 from leansvm.estimators.svc import SVC
-from leansvm.kernels.rows import Matrix, as_dense
+from leansvm.kernels.matrices import Matrix, as_dense
 from leansvm.selection.base import BUDGET, rows_allowed
 from leansvm.selection.draws import dealt, generator
 from leansvm.selection.models import Model, error_costs

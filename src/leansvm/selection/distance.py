@@ -15,7 +15,7 @@ from scipy import sparse
 
 from leansvm.estimators import validation as check
 from leansvm.kernels.jit import summing
-from leansvm.kernels.rows import Matrix, as_dense
+from leansvm.kernels.matrices import Matrix, as_dense
 from leansvm.selection.base import BUDGET, Selector, whole
 
 _TILE = 512

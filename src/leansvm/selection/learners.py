@@ -13,7 +13,7 @@ from leansvm.estimators.l1svc import L1SVC, against_the_rest
 from leansvm.kernels.expansion import Expansion
 from leansvm.kernels.gram import ComputedGram, Gram
 from leansvm.kernels.linear import LinearGram
-from leansvm.kernels.rows import Matrix, as_dense
+from leansvm.kernels.matrices import Matrix, as_dense
 from leansvm.kernels.stored import GivenGram
 from leansvm.kernels.threads import Team, thread_count
 from leansvm.selection.batches import Batch

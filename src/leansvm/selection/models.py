@@ -1,6 +1,6 @@
 """What selectors ask of an estimator: settled parameters, and the margins of rows."""
 
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from sklearn.base import clone
@@ -10,9 +10,12 @@ from leansvm.estimators.gamma import resolve_gamma
 from leansvm.estimators.l1svc import L1SVC
 from leansvm.estimators.svc import SVC
 from leansvm.kernels.gram import Kernel
-from leansvm.kernels.rows import Matrix
+from leansvm.kernels.matrices import Matrix
 
 type Model = SVC | L1SVC
+
+#: Chosen rows are no fair sample, so up to this many of all rows calibrate their model.
+CALIBRATING = 20_000
 
 _ESTIMATOR = check.Rule(
     lambda value: (
@@ -63,6 +66,10 @@ def working_copy(template: Model) -> Model:
             decision_function_shape="ovo", break_ties=False, probability=False, verbose=False
         )
     return model
+
+
+def calibrates(model: Model) -> TypeGuard[SVC]:
+    return isinstance(model, SVC) and model._calibrates
 
 
 def kernel_of(model: SVC) -> Kernel:

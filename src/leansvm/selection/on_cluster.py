@@ -13,7 +13,7 @@ from leansvm.estimators import validation as check
 from leansvm.estimators.cluster_data import as_array, partitioned, resolve_gamma, with_codes
 from leansvm.estimators.dask_input import is_dask
 from leansvm.estimators.svc import SVC
-from leansvm.kernels.rows import Matrix
+from leansvm.kernels.matrices import Matrix
 from leansvm.selection.models import Model, gamma_needs_rows, resolved
 from leansvm.selection.whole import Finder, Source, outside
 

@@ -1,7 +1,7 @@
 """What the one-pass selectors share: everything but the decision to keep a row."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -13,10 +13,10 @@ from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import validate_data
 
 from leansvm.estimators import validation as check
-from leansvm.kernels.rows import Matrix, as_dense
+from leansvm.kernels.matrices import Matrix, as_dense, well_formed
 from leansvm.selection.base import ModelSelector
 from leansvm.selection.batches import Batch, Store
-from leansvm.selection.models import Model, gamma_needs_rows, resolved
+from leansvm.selection.models import CALIBRATING, Model, calibrates, gamma_needs_rows, resolved
 
 #: `gamma="scale"` is resolved on this many rows, which wait for their decision until then.
 PREFIX = 128
@@ -55,24 +55,27 @@ class OnlineSelector(ModelSelector):
         `classes` lists all labels that can occur. It is optional, and counts on the first call.
         A batch that is refused as invalid leaves the selector as it was.
         """
-        fresh = not hasattr(self, "n_samples_seen_")
-        with check.all_or_nothing(self) if fresh else nullcontext():
-            if fresh:
-                self._check_parameters()
-            X, y = validate_data(
-                self, X, y, accept_sparse="csr", dtype=np.float64, order="C", reset=fresh
-            )
-            declared = None if classes is None else unique_labels(column_or_1d(classes))
-            if fresh:
-                self._open(X, y, declared, None)
-            elif declared is not None and (
-                self._declared is None or not np.array_equal(declared, self._declared)
-            ):
-                raise ValueError(
-                    f"classes={declared.tolist()} is not what the first call to partial_fit gave."
-                )
-            self._pass(X, y)
+        if hasattr(self, "n_samples_seen_"):
+            self._continue(X, y, classes, fresh=False)
+        else:
+            self._check_parameters()
+            check.in_one_step(OnlineSelector._continue)(self, X, y, classes, fresh=True)
         return self
+
+    def _continue(self, X: Any, y: Any, classes: Any, fresh: bool) -> None:
+        X, y = validate_data(
+            self, well_formed(X), y, accept_sparse="csr", dtype=np.float64, order="C", reset=fresh
+        )
+        declared = None if classes is None else unique_labels(column_or_1d(classes))
+        if fresh:
+            self._open(X, y, declared, None)
+        elif declared is not None and (
+            self._declared is None or not np.array_equal(declared, self._declared)
+        ):
+            raise ValueError(
+                f"classes={declared.tolist()} is not what the first call to partial_fit gave."
+            )
+        self._pass(X, y)
 
     def finish(self) -> Self:
         """Decide the rows that are still held. The stream may go on afterwards."""
@@ -87,7 +90,9 @@ class OnlineSelector(ModelSelector):
         self._open(X, y, labels.classes, len(y))
         self._pass(X, y)
         self.finish()
-        self._model()
+        if calibrates(model := self._model()):
+            rows = np.random.default_rng(0).permutation(len(y))[:CALIBRATING]
+            model._calibrate_on(X[rows], labels.codes[rows])
 
     def _open(
         self, X: Matrix, y: np.ndarray, declared: np.ndarray | None, length: int | None

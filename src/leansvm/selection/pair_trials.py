@@ -8,7 +8,8 @@ import numpy as np
 from leansvm.estimators.svc import SVC
 from leansvm.kernels.gram import DOUBLE, SINGLE, ComputedGram
 from leansvm.kernels.jit import compiled
-from leansvm.kernels.rows import Matrix, interleave
+from leansvm.kernels.matrices import Matrix
+from leansvm.kernels.rows import interleave
 from leansvm.kernels.simd import PADDING, aligned
 from leansvm.kernels.threads import Team, thread_count
 from leansvm.selection.models import error_costs, kernel_of
@@ -41,7 +42,7 @@ class PairTrials(Trials):
         self._coefficients = np.zeros((len(codes), classes))
         self._intercepts = np.zeros((classes, classes))
         self._margins = np.empty((len(codes), classes))
-        self._noise = self._gram.rounding(np.arange(len(codes)), SINGLE).mean()
+        self._noise = self._gram.rounding(SINGLE).mean() * self._gram.sizes.max()
 
     def fit(self, kept: np.ndarray) -> np.ndarray:
         before, bounds, kept = self._kept, self._bounds, np.sort(kept)

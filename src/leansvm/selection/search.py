@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from leansvm.kernels.rows import Matrix
+from leansvm.kernels.matrices import Matrix
 from leansvm.kernels.threads import one_blas_thread
 from leansvm.selection.draws import dealt, promise
 from leansvm.selection.models import Model

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from leansvm.estimators import validation as check
-from leansvm.kernels.rows import Matrix
+from leansvm.kernels.matrices import Matrix
 from leansvm.selection.base import BUDGET, rows_allowed
 from leansvm.selection.batches import Batch, Store
 from leansvm.selection.draws import generator

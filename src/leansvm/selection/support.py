@@ -1,13 +1,14 @@
 """Lossless selection: the rows that decide the model of all rows."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
 from leansvm.estimators.l1svc import L1SVC
 from leansvm.estimators.svc import SVC
-from leansvm.kernels.rows import Matrix
+from leansvm.kernels.matrices import Matrix
 from leansvm.selection.models import Model, margins, problem_signs, working_copy
 from leansvm.selection.whole import Source, WholeSelector
 
@@ -60,6 +61,11 @@ class SupportSelector(WholeSelector):
         if not len(loose := np.flatnonzero(whole.n_on_margin_ <= 1)):
             return kept
         return np.append(kept, source.find(partial(_intercept_bounds, whole, loose), kept))
+
+    def _calibrate(self, model: SVC, source: Source) -> None:
+        """The scores are those of the model of all rows, so its calibration fits them."""
+        whole: Any = source.fit(clone(model), self.classes_)
+        model.calibration_ = whole.calibration_
 
     def _hold_minimum(self, whole: L1SVC, source: Source, kept: np.ndarray) -> np.ndarray:
         """Rescale alpha, and admit rows until the minimum found for the kept ones is that of all.

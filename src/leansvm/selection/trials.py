@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.base import clone
 
 from leansvm.estimators.svc import SVC
-from leansvm.kernels.rows import Matrix
+from leansvm.kernels.matrices import Matrix
 from leansvm.selection.models import Model, working_copy
 
 

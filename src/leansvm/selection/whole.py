@@ -8,9 +8,10 @@ from sklearn.base import clone
 
 from leansvm.estimators import validation as check
 from leansvm.estimators.dask_input import cluster_module, is_dask
-from leansvm.kernels.rows import Matrix
+from leansvm.estimators.svc import SVC
+from leansvm.kernels.matrices import Matrix
 from leansvm.selection.base import ModelSelector
-from leansvm.selection.models import Model, resolved
+from leansvm.selection.models import CALIBRATING, Model, calibrates, resolved
 from leansvm.selection.random import random_rows
 
 #: Returns some places among the rows and codes that it is given, where a mask allows them.
@@ -80,13 +81,14 @@ class WholeSelector(ModelSelector):
         """Return the places of the rows to keep, in any order, with a row of every class."""
         raise NotImplementedError
 
+    @check.in_one_step
     def fit(self, X: Any, y: Any) -> Self:
         """Choose rows, and list them in `sample_indices_`. Dask data stays on its cluster."""
         if not is_dask(X):
             return super().fit(X, y)
         self._check_parameters()
         cluster = cluster_module("leansvm.selection.on_cluster")
-        with check.all_or_nothing(self), cluster.partitioned(self, X, y, None) as data:
+        with cluster.partitioned(self, X, y, None) as data:
             self._fit_source(cluster.OnCluster(data))
         return self
 
@@ -107,4 +109,11 @@ class WholeSelector(ModelSelector):
         self.classes_, self._template = source.classes, source.resolved(self.estimator)
         self.sample_indices_ = np.unique(self._choose(source))
         X, codes = source.take(self.sample_indices_)
-        self.estimator_ = self._named(clone(self._template).fit(X, self.classes_[codes]))
+        model = clone(self._template).fit(X, self.classes_[codes])
+        if calibrates(model):
+            self._calibrate(model, source)
+        self.estimator_ = self._named(model)
+
+    def _calibrate(self, model: SVC, source: Source) -> None:
+        rows = source.draw(min(CALIBRATING, int(source.sizes.sum())), np.random.default_rng(0))
+        model._calibrate_on(*source.take(np.sort(rows)))

@@ -17,15 +17,26 @@ With a start that is nearly right, setting all this up costs more than the pivot
 """
 
 import math
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from leansvm.kernels.rows import as_dense
+from leansvm.kernels.matrices import as_dense
 from leansvm.kernels.threads import one_blas_thread
-from leansvm.solvers.l1_inner import ROUNDING, TOLERANCE, Dual, Floats, interior_point, simplex
+from leansvm.solvers.l1_check import clipped, is_optimal, usual
+from leansvm.solvers.l1_inner import (
+    ROUNDING,
+    TOLERANCE,
+    Dual,
+    Floats,
+    Unsolved,
+    interior_point,
+    simplex,
+)
 from leansvm.solvers.l1_repair import repair
 
 type Matrix = Floats | sparse.csr_array | sparse.csr_matrix
@@ -36,6 +47,8 @@ _SMALLEST_SAMPLE = 400
 _SAMPLE_GROWTH = 4
 _HEAVY = 20
 _BATCH = 32
+# Working sets need a few dozen at most. Beyond that, the scale of the objective does not settle.
+_MOST_ROUNDS = 200
 _MARGIN_WIDTH = 1e-6
 # Below this share of nonzero entries, sparse pivots cost less than dense Newton steps.
 _SPARSE = 0.1
@@ -56,6 +69,8 @@ class L1Solution(NamedTuple):
     objective: float
     iterations: int
     """The number of simplex pivots."""
+    proven: bool = True
+    """Whether duality shows, on the rows as they were given, that this is the optimum."""
 
 
 class _Problem(NamedTuple):
@@ -79,6 +94,8 @@ class _Effort(NamedTuple):
     """The relative gap of the interior-point method, or 0 for the simplex method."""
     spare: float
     """The share of rows, of features and of the objective that may be left on the wrong side."""
+    robust: bool = False
+    """Whether to scale each feature by its usual size, and not by its largest."""
 
 
 _ROUGH = _Effort(gap=1e-2, spare=0.3)
@@ -102,10 +119,10 @@ def solve(
         An earlier solution. It saves time if rows were appended or `alpha` has changed since, and
         the result is optimal whatever it came from.
 
-    Raises
-    ------
-    RuntimeError
-        If HiGHS ends without an optimum.
+    Returns
+    -------
+    L1Solution
+        If none can be proven, the best that was found, which is no worse than a constant.
 
     Examples
     --------
@@ -117,36 +134,62 @@ def solve(
     if not sparse.issparse(X):
         X = np.ascontiguousarray(X)  # Each sparse product would copy any other layout.
     problem = _Problem(X, signs, weights / weights.sum(), alpha)
-    count, width = X.shape
-    if start is None or len(start.coef) != width or np.any(start.support >= count):
-        point, pivots = _improve(problem, _estimate(problem, _CLOSE), _EXACT)
-    else:
-        dual = _spread(start.dual, start.support, count)
-        old = _point(problem, start.coef, start.intercept, dual)
-        point, pivots = _repair(problem, old) or _improve(problem, _resume(problem, old), _EXACT)
-    support = np.flatnonzero(point.dual)
-    objective = _objective(problem, point)
-    return L1Solution(point.coef, point.intercept, support, point.dual[support], objective, pivots)
+    _count, width = X.shape
+    # The better constant is the larger class's, and the start for all that follows.
+    side = 1.0 if problem.shares @ signs > 0 else -1.0
+    best, pivots, proven = _point(problem, np.zeros(width), side, 1.0 * (signs != side)), 0, False
+    for attempt in _attempts(problem, start):
+        try:
+            point, more = attempt()
+        except Unsolved:
+            continue
+        pivots, proven = pivots + more, is_optimal(X, signs, problem.shares, alpha, *point[:3])
+        if proven or _objective(problem, point) < _objective(problem, best):
+            best = point
+        if proven:
+            break
+    support, objective = np.flatnonzero(best.dual), _objective(problem, best)
+    return L1Solution(*best[:2], support, best.dual[support], objective, pivots, proven)
 
 
-def _repair(problem: _Problem, old: _Point) -> tuple[_Point, int] | None:
-    """Return the optimum and the pivots to it, if it is near `old` and duality proves it."""
+def _attempts(
+    problem: _Problem, start: L1Solution | None
+) -> Iterator[Callable[[], tuple[_Point, int]]]:
+    """Ways to the optimum and their pivots, from the quickest to those that withstand outliers."""
+    count, width = problem.X.shape
+    if start is not None and len(start.coef) == width and not np.any(start.support >= count):
+        old = _point(
+            problem, start.coef, start.intercept, _spread(start.dual, start.support, count)
+        )
+        yield lambda: _repair(problem, old)
+        yield lambda: _improve(problem, _resume(problem, old), _EXACT)
+    yield lambda: _improve(problem, _estimate(problem, _CLOSE), _EXACT)
+
+    def from_clipped(reach: float, exact: bool) -> tuple[_Point, int]:
+        X, kept = clipped(problem.X, reach)
+        mild = problem._replace(X=X)
+        point, pivots = _improve(mild, _estimate(mild, _CLOSE), _EXACT._replace(robust=True))
+        # A row that was cut down needs that much less of u to pull as hard.
+        point = _point(
+            problem, point.coef, point.intercept, point.dual * np.where(point.dual < 1, kept, 1)
+        )
+        return _improve(problem, point, _EXACT._replace(robust=True)) if exact else (point, pivots)
+
+    for reach, exact in (1e3, True), (1e8, False), (1e5, False), (1e2, False):
+        yield partial(from_clipped, reach, exact)
+
+
+def _repair(problem: _Problem, old: _Point) -> tuple[_Point, int]:
+    """Return what is likely the optimum, and the pivots to it, if it is near `old`."""
     X, signs, shares, alpha = problem
     # The size of a sparse matrix counts only its stored entries.
     largest = min(_LARGEST_REPAIR, _SMALL_REPAIR + 2 * X.size / _SPARSE)
     if math.prod(X.shape) > largest or np.count_nonzero(_stale(old)) > _BATCH:
-        return None
+        raise Unsolved
     found = repair(as_dense(X), signs, shares, alpha, old, _sums(problem, old))
     if found is None:
-        return None
-    coef, intercept, dual, pivots = found
-    point, u = _point(problem, coef, intercept, dual), dual * shares
-    proven = (
-        _pressure(problem, point).max() <= alpha * (1 + TOLERANCE)
-        and abs(u @ signs) * (1 + abs(intercept)) <= TOLERANCE * u.sum()
-        and _objective(problem, point) <= (1 + TOLERANCE) * u.sum()
-    )
-    return (point, pivots) if proven else None
+        raise Unsolved
+    return _point(problem, *found[:3]), found[3]
 
 
 def _estimate(problem: _Problem, effort: _Effort) -> _Point:
@@ -203,9 +246,9 @@ def _improve(problem: _Problem, point: _Point, effort: _Effort) -> tuple[_Point,
 
     objective = float(shares @ point.dual) or 1.0
     pivots = 0
-    while True:
+    for _ in range(_MOST_ROUNDS):
         point, count = _solve_part(
-            problem, point, rows, inside & ~rows, features, objective, effort.gap
+            problem, point, rows, inside & ~rows, features, objective, effort
         )
         pivots += count
         safety = np.where(inside, point.slack, -point.slack)
@@ -234,6 +277,7 @@ def _improve(problem: _Problem, point: _Point, effort: _Effort) -> tuple[_Point,
             # So few rows did not hold the solution in place, and the origin is the better guide.
             rows = _grow(_grow(rows, safety, row_count / 4), distance, row_count)
             point = origin
+    raise Unsolved
 
 
 def _solve_part(
@@ -243,7 +287,7 @@ def _solve_part(
     inside: Mask,
     features: Mask,
     objective: float,
-    gap: float,
+    effort: _Effort,
 ) -> tuple[_Point, int]:
     """Solve for `rows`, the centroids of `inside` and `features`, scaled for about `objective`."""
     X, signs, shares, alpha = problem
@@ -258,7 +302,7 @@ def _solve_part(
         (shares[members] / caps.repeat(sizes), members, starts), shape=(len(sizes), len(signs))
     )
     block = sparse.csc_array((averages @ X)[:, features])
-    A, shifts, scales = _constraints(block, signs[members[starts[:-1]]])
+    A, shifts, scales = _constraints(block, signs[members[starts[:-1]]], effort.robust)
 
     # Equal columns, which discrete features give in plenty, make the simplex method stall.
     fingerprints = np.random.default_rng(0).random(A.shape[0]) @ A
@@ -273,10 +317,10 @@ def _solve_part(
     ceiling = 1000.0 * len(distinct)
     limits = np.append(np.minimum(alpha / scales / unit, ceiling), 0.0)
     dual = Dual(A, np.minimum(caps, ceiling), limits)
-    if gap and A.nnz > _SPARSE * math.prod(A.shape):
-        (u, z), pivots = interior_point(dual, z, gap), 0
+    if effort.gap and A.nnz > _SPARSE * math.prod(A.shape):
+        (u, z), pivots = interior_point(dual, z, effort.gap), 0
     else:
-        u, z, pivots = simplex(dual, u, z)
+        u, z, pivots = simplex(dual, u, z, effort.robust)
 
     coef = z[:-1] / scales
     return _point(
@@ -287,7 +331,9 @@ def _solve_part(
     ), pivots
 
 
-def _constraints(block: sparse.csc_array, signs: Floats) -> tuple[sparse.csr_array, Floats, Floats]:
+def _constraints(
+    block: sparse.csc_array, signs: Floats, robust: bool
+) -> tuple[sparse.csr_array, Floats, Floats]:
     """Return the dual's matrix for the features (x - shifts) / scales, the shifts and scales."""
     count, width = block.shape
     # The intercept is a last feature of ones.
@@ -302,6 +348,9 @@ def _constraints(block: sparse.csc_array, signs: Floats) -> tuple[sparse.csr_arr
     shifts = np.where(lengths == count, np.clip(0.0, lowest, highest), 0.0)
     shifts[-1] = 0.0
     scales = np.maximum(highest - shifts, shifts - lowest)
+    for k in range(width if robust else 0):
+        if lengths[k]:
+            shifts[k], scales[k] = usual(values[starts[k] : starts[k + 1]], count)
     constant = (lengths == 0) | (scales <= ROUNDING * np.abs(shifts))
     scales[constant] = 1 + np.abs(shifts[constant])
     values = (values - shifts.repeat(lengths)) / scales.repeat(lengths) * signs[indices]

@@ -33,11 +33,16 @@ _OPTIONS: dict[str, bool | float | str] = {
     "dual_feasibility_tolerance": TOLERANCE,
     "small_matrix_value": ROUNDING,
 }
+_UNEVEN = {"simplex_scale_strategy": 2, "large_matrix_value": 1e100}
 _STATUSES = np.array(
     [getattr(highspy.HighsBasisStatus, name) for name in ("kLower", "kBasic", "kUpper")]
 )
 _ENTRIES_BETWEEN_INTERRUPTS = 200_000_000
 _MOST_NEWTON_STEPS = 60
+
+
+class Unsolved(Exception):
+    """A method has given up. Another may do better."""
 
 
 class Dual(NamedTuple):
@@ -48,12 +53,15 @@ class Dual(NamedTuple):
     limits: Floats
 
 
-def simplex(dual: Dual, u: Floats, z: Floats) -> tuple[Floats, Floats, int]:
-    """Return the optimal u and z and the number of pivots, starting at the basis of `u` and `z`."""
+def simplex(dual: Dual, u: Floats, z: Floats, uneven: bool = False) -> tuple[Floats, Floats, int]:
+    """Return the optimal u and z and the number of pivots, starting at the basis of `u` and `z`.
+
+    With `uneven`, some columns of A may be far larger than one.
+    """
     A, caps, limits = dual
     height, width = A.shape
     highs = highspy.Highs()
-    for option in _OPTIONS.items():
+    for option in (_OPTIONS | (_UNEVEN if uneven else {})).items():
         highs.setOptionValue(*option)
     # Python sees Ctrl-C only between runs. Counting pivots, not seconds, keeps results repeatable.
     stint = 100 + _ENTRIES_BETWEEN_INTERRUPTS // (A.nnz + 100 * (height + width))
@@ -81,13 +89,14 @@ def simplex(dual: Dual, u: Floats, z: Floats) -> tuple[Floats, Floats, int]:
         if abs(objective - before) <= 1e-6 * abs(objective):
             stint *= 2
     if status != highspy.HighsModelStatus.kOptimal:
-        raise RuntimeError(
-            f"HiGHS could not solve the L1 programme ({highs.modelStatusToString(status)}). "
-            "Standardise the features or raise alpha."
-        )
+        raise Unsolved
     solution = highs.getSolution()
     u, z = np.clip(solution.col_value, 0, caps), np.array(solution.row_dual)
     # At a degenerate vertex, rounding leaves traces where there should be zeros.
+    if uneven:
+        sizes = abs(A)
+        columns, lines = (sizes.max(axis=axis).toarray().ravel().clip(1) for axis in (0, 1))
+        return u * (u * columns > ROUNDING), z * (np.abs(z) * lines > ROUNDING), pivots
     return u * (u > ROUNDING), z * (np.abs(z) > ROUNDING), pivots
 
 

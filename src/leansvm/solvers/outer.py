@@ -15,7 +15,7 @@ from leansvm.kernels.threads import Team
 from leansvm.solvers.block import AIM, solve_block
 from leansvm.solvers.descent import head_start
 from leansvm.solvers.pool import Pool, WholePool, Work
-from leansvm.solvers.problem import Problem, Solution, State, Status, solution
+from leansvm.solvers.problem import Problem, Solution, State, Status, solution, widest_ends
 from leansvm.solvers.tiny import FULL_PRECISION, TINY, solve_tiny
 
 _ATTEMPTS = 4
@@ -42,8 +42,11 @@ class Whole(Data, Protocol):
     #: The least gap that is worth reaching before that.
     noise: float
 
-    def verify(self, tol: float) -> None:
-        """Make the residuals that could decide the gap exact, and go on in float64."""
+    def verify(self, tol: float) -> float:
+        """Recompute in float64 the residuals that could decide the gap, and go on in float64.
+
+        Return the most that the gap can be, given the error bound of every row.
+        """
 
     def obstacle(self) -> Status | None:
         """The limit that has been reached, if any."""
@@ -79,13 +82,14 @@ def converge(data: Whole, tol: float, plan: Plan[Any], report: Report) -> tuple[
     goal = _goal(len(data), tol)
     for _ in range(_ATTEMPTS):
         improve(data, max(AIM * goal, data.noise), plan, report)
-        data.verify(tol)
-        state = data.survey(goal)
-        if state.gap <= tol:
+        widest, state = data.verify(tol), data.survey(goal)
+        if widest <= tol:
             return state, Status.OPTIMAL
-        if data.obstacle():
+        room = tol - (widest - state.gap)  # What rounding leaves of the tolerance.
+        if data.obstacle() or (state.gap <= goal and not room > 0):
             break
-    return state, data.obstacle() or Status.PRECISION_LIMIT
+        goal = min(goal, room / 2) if room > 0 else goal
+    return state._replace(gap=widest), data.obstacle() or Status.PRECISION_LIMIT
 
 
 def step_limit(count: int, max_steps: int | None) -> int:
@@ -109,8 +113,10 @@ def solve(
     if count <= TINY and max_steps is None and (found := solve_tiny(gram, problem, tol, team)):
         return found
     # Float32 comes first wherever its rounding is small beside the margin.
-    noise = gram.rounding(problem.rows, SINGLE).mean() * np.max(problem.upper - problem.lower)
-    coarse = count > TINY and noise * count**0.5 < 0.1
+    largest = gram.sizes[problem.rows].max()
+    noise = gram.rounding(SINGLE)[problem.rows].mean() * largest + 1e-38
+    noise *= np.max(problem.upper - problem.lower)
+    coarse = count > TINY and noise * count**0.5 < 0.125 and 1e-6 < largest < 1e6
     limits = step_limit(count, max_steps), _ceiling(gram, problem)
     repeats = bool(np.bincount(problem.rows).max() > 1)
     work = Work(gram, team, SINGLE if coarse else DOUBLE, *limits, repeats, space or Space())
@@ -118,9 +124,11 @@ def solve(
         start, work.kernel_values = head_start(gram, problem, _goal(count, tol), team)
         problem = problem._replace(start=start)
 
-    pool = WholePool(work, problem, 30 * noise if coarse else 0.0)
+    pool = WholePool(work, problem, 24 * noise if coarse else 0.0)
     state, status = converge(pool, tol, _plan, report)
-    return solution(problem, pool.b, pool.r, state, work.steps, work.kernel_values, status)
+    top, _ = widest_ends(pool.lower, pool.upper, pool.b, pool.r, pool.errors)
+    error = 2 * (top - state.groups[0].top) if np.isfinite(top) else 0.0
+    return solution(problem, pool.b, pool.r, state, work.steps, work.kernel_values, status, error)
 
 
 def _goal(count: int, tol: float) -> float:
@@ -143,9 +151,10 @@ def _plan(pool: Pool, state: State, tol: float) -> tuple[int, Method]:
 
 def _ceiling(gram: Gram, problem: Problem) -> float:
     """The size of a coefficient that turns float64's rounding into a visible error."""
-    rounding = gram.rounding(problem.rows, DOUBLE)
-    # Rounding grows with the longest row. An outlier must not lower the others' ceiling much.
-    typical = np.sqrt(rounding.min() * rounding.max()) or rounding.mean() or 1e-16
+    some = problem.rows[:: len(problem.rows) // 100 + 1]
+    # A few long rows, which need only tiny coefficients, must not lower the others' ceiling.
+    rounding = np.sort(gram.rounding(DOUBLE)[some] * gram.sizes[some])
+    typical = rounding[len(some) // 2] or rounding[-1] or 1e-16
     return max(
         1e-3 * max(1, np.abs(problem.targets).max()) / typical, 2 * np.abs(problem.start).sum()
     )

@@ -7,8 +7,17 @@ from typing import Any
 import numpy as np
 
 from leansvm.kernels.gram import DOUBLE, Gram, Space
+from leansvm.kernels.rounding import CAUTION
 from leansvm.kernels.threads import Team
-from leansvm.solvers.problem import Problem, State, Status, snap, survey_groups
+from leansvm.solvers.problem import (
+    Problem,
+    State,
+    Status,
+    groups_of,
+    snap,
+    survey_groups,
+    widest_gap,
+)
 from leansvm.solvers.ranking import fill_slack, fill_worth
 
 
@@ -28,6 +37,10 @@ class Work:
     steps: int = 0
     kernel_values: int = 0
     draws: int = 0
+    #: The blocks that began near their own rounding, with a tolerance below it.
+    blind_rounds: int = 0
+    #: The sum of (change * size)^2 over all that has been applied to residuals since their check.
+    applied: float = 0.0
 
     def obstacle(self, b: np.ndarray) -> Status | None:
         """The limit that has been reached, if any."""
@@ -37,16 +50,34 @@ class Work:
 
     def apply(self, which: np.ndarray, columns: np.ndarray, by: np.ndarray) -> np.ndarray:
         """`K[which][:, columns] @ by`."""
-        repeats: Any = slice(None)
+        which, columns, by, repeats = self._merged(which, columns, by)
+        self.applied += np.square(by * self.gram.sizes[columns]).sum()
+        if not len(which) * len(columns):
+            return np.zeros(len(which))[repeats]
+        return self.gram.apply(which, columns, by, self.precision, self.team)[repeats]
+
+    def check(
+        self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, tol: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The same in float64, and bounds on its errors."""
+        which, columns, by, repeats = self._merged(which, columns, by)
+        sums = errors = np.zeros(len(which))
+        if len(columns):
+            sums, errors = self.gram.check(which, columns, by, tol, self.team)
+        return sums[repeats], errors[repeats]
+
+    def _merged(
+        self, which: np.ndarray, columns: np.ndarray, by: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | slice]:
+        """The distinct rows, the columns that count, their weights, and each row's place."""
+        repeats: np.ndarray | slice = slice(None)
         if self.repeats:
             which, repeats = distinct(which)
             columns, merged = distinct(columns)
             by = np.bincount(merged, by)
         columns, by = columns[by != 0], by[by != 0]
-        if not len(which) * len(columns):
-            return np.zeros(len(which))[repeats]
-        self.kernel_values += self.gram.effort(len(which), len(columns))
-        return self.gram.apply(which, columns, by, self.precision, self.team)[repeats]
+        self.kernel_values += self.gram.effort(len(which), len(columns)) if len(columns) else 0
+        return which, columns, by, repeats
 
     def block(self, which: np.ndarray) -> np.ndarray:
         self.kernel_values += self.gram.effort(len(which), len(which))
@@ -90,9 +121,7 @@ class Pool:
 
     def _groups(self, *more: np.ndarray) -> list[tuple[np.ndarray, ...]]:
         arrays = self.lower, self.upper, self.b, self.r, *more
-        if not self.split:
-            return [arrays]
-        return list(zip(*(np.split(array, [self.split]) for array in arrays), strict=True))
+        return [tuple(array[group] for array in arrays) for group in groups_of(self.split)]
 
     def _for_rows(self, fill: Callable[..., None], state: State, *more: Any) -> np.ndarray:
         """A figure for each row, from a function of a group's arrays and survey."""
@@ -117,41 +146,43 @@ class Pool:
 class WholePool(Pool):
     """All of a problem's rows.
 
-    No parent needs its residuals, so one may be wrong by its `doubt`, as long as that is less than
-    the row's *slack*: the distance from where it would affect the gap.
+    No parent needs its residuals, so one may be wrong by its bound in `errors`, as long as that is
+    less than the row's *slack*: the distance from where it would affect the gap.
     """
 
     def __init__(self, work: Work, problem: Problem, noise: float) -> None:
         rows, self.targets, lower, upper, start, split = problem
         r = self.targets - work.apply(rows, rows, start)
         super().__init__(work, rows, lower, upper, start.copy(), r, split, rows[:0])
-        self.doubt, self.noise = np.zeros(len(rows)), noise
-        self._start_size = np.sqrt(np.sum(start**2))
+        self.errors, self.noise, self._sizes = np.zeros(len(rows)), noise, work.gram.sizes[rows]
 
     def obstacle(self) -> Status | None:
         return self.work.obstacle(self.b)
 
-    def verify(self, tol: float) -> None:
-        """Add rounding to the doubt, and recompute the residuals that it makes uncertain."""
-        snap(self.b, self.lower, self.upper)
-        size = np.sqrt(np.sum(self.b**2)) + self._start_size
-        self.doubt += 32 * size * self.work.gram.rounding(self.rows, self.work.precision)
-        self.work.precision, self.noise = DOUBLE, 0.0
-        while len(unsure := np.flatnonzero(self.doubt > self._slack(self))):
-            exact = self.targets[unsure] - self.work.apply(self.rows[unsure], self.rows, self.b)
-            factor = underestimate(exact - self.r[unsure], self.doubt[unsure], tol)
-            self.r[unsure], self.doubt[unsure] = exact, 0
-            self.doubt *= factor
+    def verify(self, tol: float) -> float:
+        work, before = self.work, self.b.copy()
+        snap(self.b, self.lower, self.upper, self._sizes)
+        self.errors += np.sum(np.abs(self.b - before) * self._sizes) * self._sizes
+        self.errors += CAUTION * work.applied**0.5 * work.gram.rounding(work.precision)[self.rows]
+        self.errors += work.gram.error_bounds(self.rows, self.rows, self.b)
+        work.precision, work.applied, self.noise = DOUBLE, 0.0, 0.0
+        rough = np.ones(len(self), bool)
+        while len(unsure := np.flatnonzero(rough & ~(self.errors < self._slack(self)))):
+            sums, bounds = work.check(self.rows[unsure], self.rows, self.b, tol)
+            exact, rough[unsure] = self.targets[unsure] - sums, False
+            self.errors[rough] *= underestimate(exact - self.r[unsure], self.errors[unsure], tol)
+            self.r[unsure], self.errors[unsure] = exact, bounds
+        return widest_gap(self.lower, self.upper, self.b, self.r, self.errors, self.split)
 
     def _affected(self, part: Pool, change: np.ndarray) -> np.ndarray:
         affected = super()._affected(part, change)
-        if len(part) < len(self):
+        if len(part) < len(self) and self.work.gram.definite:
             # By Cauchy and Schwarz, f(x) moves by at most |change of w| sqrt(K(x, x)).
             distance = np.sqrt(abs(np.sum(change * (self.r[part.places] - part.r))))
             if 0 < distance < 1:
-                doubt = self.doubt + distance * self.work.gram.lengths(self.rows)
-                safe = affected & (self.b == 0) & (self._slack(part) > 1.25 * doubt)
-                np.copyto(self.doubt, doubt, where=safe)
+                errors = self.errors + distance * self._sizes
+                safe = affected & (self.b == 0) & (self._slack(part) > 1.25 * errors)
+                np.copyto(self.errors, errors, where=safe)
                 affected &= ~safe
         return affected
 
@@ -159,12 +190,13 @@ class WholePool(Pool):
         return self._for_rows(fill_slack, judge.survey(0.0))
 
 
-def underestimate(errors: np.ndarray, doubts: np.ndarray, tol: float) -> float:
-    """Doubts are estimates. If these errors show that some were low, the factor for all others.
+def underestimate(errors: np.ndarray, bounds: np.ndarray, tol: float) -> float:
+    """If these errors come near their bounds, the factor by which to widen all others.
 
-    An error far below `tol` says nothing about the doubts that are large enough to matter.
+    The bounds take errors to be independent, and those of equal rows are not. An error far below
+    `tol` says nothing about the bounds that are large enough to matter.
     """
-    return max(1.0, 2 * np.max(np.abs(errors) / (doubts + tol / 100), initial=0))
+    return max(1.0, 2 * np.max(np.abs(errors) / (bounds + tol / 100), initial=0))
 
 
 def distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

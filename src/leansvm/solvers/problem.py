@@ -50,14 +50,25 @@ def rebalanced(b: np.ndarray, lower: np.ndarray, upper: np.ndarray, total: float
     return b
 
 
-def snap(b: np.ndarray, lower: np.ndarray, upper: np.ndarray, size: float = 0.0) -> None:
+def snap(
+    b: np.ndarray, lower: np.ndarray, upper: np.ndarray, sizes: np.ndarray, scale: float = 0.0
+) -> None:
     """Bind the coefficients that only rounding keeps free, lest they pin the intercept.
 
-    `size` is that of any larger numbers that they were computed from.
+    `sizes` are those of the rows. A large row keeps a tiny coefficient, which may be all that it
+    needs. `scale` is that of any larger numbers that the coefficients were computed from.
     """
-    reach = np.minimum(1e-13 * max(size, np.abs(b).max()), (upper - lower) / 2)
-    for bound in lower, upper:
-        np.copyto(b, bound, where=np.abs(b - bound) < reach)
+    _snap(b, lower, upper, sizes, 1e-13 * max(scale, np.abs(b).max()), float(sizes.max()))
+
+
+@compiled
+def _snap(
+    b: np.ndarray, lower: np.ndarray, upper: np.ndarray, sizes: np.ndarray, reach: float, top: float
+) -> None:
+    for i in range(len(b)):
+        bound = lower[i] if b[i] - lower[i] < upper[i] - b[i] else upper[i]
+        if abs(b[i] - bound) < reach and abs(b[i] - bound) * sizes[i] * top < 1e-6:
+            b[i] = bound
 
 
 class Solution(NamedTuple):
@@ -73,6 +84,21 @@ class Solution(NamedTuple):
     kernel_values: int
     #: Why the solver stopped where it did.
     status: Status
+    #: The highest that the residual of a row of the first group can be, if the row can rise.
+    top: float = 0.0
+    #: With the linear kernel, w in the user's units, where the coefficients give it too roughly.
+    plane: np.ndarray | None = None
+
+    def scaled(self, factor: float) -> Solution:
+        """The solution whose scores are this many times as large."""
+        return self._replace(
+            coefficients=self.coefficients * factor,
+            intercept=self.intercept * factor,
+            offset=self.offset * factor,
+            gap=self.gap * abs(factor),
+            squared_norm=self.squared_norm * factor**2,
+            plane=None if self.plane is None else self.plane * factor,
+        )
 
 
 class Status(Enum):
@@ -129,6 +155,37 @@ def survey_groups(
     return State(max(first.gap, last.gap), free, violators, [first, last])
 
 
+def groups_of(split: int) -> list[slice]:
+    return [slice(split), slice(split, None)] if split else [slice(None)]
+
+
+def widest_gap(
+    lower: np.ndarray,
+    upper: np.ndarray,
+    b: np.ndarray,
+    r: np.ndarray,
+    errors: np.ndarray,
+    split: int,
+) -> float:
+    """The most that the gap can be, if each residual is within its error bound."""
+    ends = (widest_ends(lower[g], upper[g], b[g], r[g], errors[g]) for g in groups_of(split))
+    return max(0.0, *(top - bottom for top, bottom in ends))
+
+
+@compiled
+def widest_ends(
+    lower: np.ndarray, upper: np.ndarray, b: np.ndarray, r: np.ndarray, errors: np.ndarray
+) -> tuple[float, float]:
+    """The highest that a group's `top` can be, and the lowest for its `bottom`."""
+    top, bottom = -np.inf, np.inf
+    for i in range(len(b)):
+        if not abs(r[i]) + errors[i] < np.inf:
+            return np.inf, -np.inf
+        top = max(top, r[i] + errors[i] if b[i] < upper[i] else -np.inf)
+        bottom = min(bottom, r[i] - errors[i] if b[i] > lower[i] else np.inf)
+    return top, bottom
+
+
 def solution(
     problem: Problem,
     b: np.ndarray,
@@ -137,11 +194,13 @@ def solution(
     steps: int,
     kernel_values: int,
     status: Status,
+    error: float,
 ) -> Solution:
-    """The record of a solver's last point."""
+    """The record of a solver's last point. `error` bounds that of the highest residual."""
     (first, last), squared_norm = state.intercepts, float((b * (problem.targets - r)).sum())
     intercept, offset = (first + last) / 2, (first - last) / 2
-    return Solution(b, intercept, offset, state.gap, squared_norm, steps, kernel_values, status)
+    counts, top = (steps, kernel_values), state.groups[0].top + error
+    return Solution(b, intercept, offset, state.gap, squared_norm, *counts, status, top)
 
 
 @compiled

@@ -24,13 +24,16 @@ def solve_tiny(gram: Gram, problem: Problem, tol: float, team: Team) -> Solution
     K = gram.block(rows, DOUBLE, team)
 
     def residuals() -> np.ndarray:
-        return targets - np.einsum("ij,j", K[:, :count], b)  # BLAS would wake its threads.
+        return targets - np.einsum("i,ij", b, K[:, :count])  # BLAS would wake its threads.
 
     steps = smo(
         K, lower, upper, b, residuals(), split, (0.0, 0.0), AIM * goal, _STEPS_A_ROW * count
     )
-    snap(b, lower, upper)
+    snap(b, lower, upper, gram.sizes[rows])
     state = survey_groups(lower, upper, b, r := residuals(), split, goal)
-    if not state.gap <= goal:
+    error = gram.error_bounds(rows, rows, b).max()
+    if not (state.gap <= goal and state.gap + 2 * error <= tol):
         return None
-    return solution(problem, b, r, state, steps, gram.effort(count, count), Status.OPTIMAL)
+    return solution(
+        problem, b, r, state, steps, gram.effort(count, count), Status.OPTIMAL, 2 * error
+    )
