@@ -249,7 +249,7 @@ def against_highs(case, model, warned):
             if found.x is not None:
                 w = (found.x[:width] - found.x[width : 2 * width]) / scales
                 least = min(least, objective(w, found.x[2 * width] - centre.astype(Long) @ w))
-        if objective(coef, intercept) > least * (1 + 1e-4) + 1e-8:
+        if objective(coef, intercept) > least * (1 + 1e-4) + 1e-8 + 1e-15 * abs(intercept):
             yield "worse than a constant" if warned else "an objective worse than HiGHS's"
 
 

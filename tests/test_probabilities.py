@@ -14,9 +14,7 @@ from leansvm.selection import CompactSelector, StreamSelector, SupportSelector
 def test_parity_survives_though_every_held_out_row_is_wrong(bits):
     X = np.array([*product([0, 1], repeat=bits)])
     y = X.sum(axis=1) % 2
-    assert (
-        SVC(C=100, gamma=2, probability=True).fit(X, y).score(X, y) == 1
-    )
+    assert SVC(C=100, gamma=2, probability=True).fit(X, y).score(X, y) == 1
 
 
 @pytest.mark.filterwarnings("ignore:The number of unique classes")

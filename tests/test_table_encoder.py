@@ -61,7 +61,9 @@ def test_a_data_frame_gives_what_its_columns_give():
     pandas = pytest.importorskip("pandas")
     columns = COLUMNS | {"day": ["2024-01-05 08:00", None, "2024-01-06 20:00", "2024-01-08 09:00"]}
     frame = pandas.DataFrame(columns).convert_dtypes()
-    frame["day"] = pandas.to_datetime(frame["day"]).dt.tz_localize("Asia/Tokyo")
+    frame["day"] = (
+        pandas.to_datetime(frame["day"]).dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
+    )
     expected = TableEncoder().fit_transform(columns)
     assert np.array_equal(TableEncoder().fit_transform(frame), expected)
     frame["size"] = frame["size"].astype("category")

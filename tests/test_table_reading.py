@@ -168,7 +168,7 @@ def test_the_first_row_is_a_header_unless_it_is_like_the_others(write, text, nam
         (["1/2/24", "2/13/24 2:30 PM"], ["2024-01-02", "2024-02-13T14:30:00"]),
         (["01.02.2024", "1 Feb 2024", "February 1st, 2024", "2024/2/1"], ["2024-02-01"] * 4),
         (
-            ["2024-02-01T09:30:00+02:00", "2024-02-01 09:30", ""],
+            ["2024-02-01T11:30:00+02:00", "2024-02-01 09:30", ""],
             ["2024-02-01T09:30:00"] * 2 + ["NaT"],
         ),
         (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
@@ -210,6 +210,7 @@ def test_a_message_names_the_option_that_settles_it(write, content, message, set
         (CLEAN + "1,a,2024-01-01,no,5\n", {}, "line 6: it has 5 cells"),
         (CLEAN.replace(",no", ',"no', 1), {}, "line 3: a quotation mark"),
         ('[{"a": 1},\n{"a": 2}]', {}, "it is JSON"),
+        ("x,y\n0.5,1\n0.5,1,000\n0.5,10,000\n", {}, "line 2: .*2 cells, but .* 3"),
         ("a,b\n", {}, "a header but no rows"),
         ("a,b\n1,\n2,NA\n", {}, "no row has a label"),
         (CLEAN, {"target": "colour"}, "--target: there is no column 'colour'.*'size', 'town'"),
@@ -220,7 +221,7 @@ def test_a_message_names_the_option_that_settles_it(write, content, message, set
         (b"PAR1\x15\x00 and no more", {}, "truncated or damaged"),
         ("1," * MAX_COLUMNS + "1\n", {}, "the limit for a table is 25,000"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_faults_are_named(write, content, settings, message):
     with pytest.raises(ValueError, match=message):
@@ -244,15 +245,16 @@ def test_what_the_first_rows_do_not_show(write):
     [
         (["1", "-1", "", "NA"], [1, -1]),
         (["01", "1", "02"], ["01", "1", "02"]),
-        (["1.0", "0.0", "1.0", "1"], ["1.0", "0.0", "1.0", "1.0"]),
-        (["TRUE", "FALSE", "NA"], ["TRUE", "FALSE"]),
+        (["1.0", "0.0", "1.0", "1"], [1, 0, 1, 1]),
+        (["1", "10", '"1,000"', '"10,000"'], ["1", "10", "1,000", "10,000"]),
+        (["TRUE", "FALSE", "NA"], [True, False]),
         (["EU", "NA", "", "ZA"], ["EU", "NA", "ZA"]),
         (["+", "-", "None", "?"], ["+", "-", "None"]),
         (["0.5", "2"], [0.5, 2.0]),
         (["9007199254740993", "9007199254740992"], [2**53 + 1, 2**53]),
     ],
 )
-def test_labels_stay_as_written_and_rows_without_one_are_counted(write, labels, expected):
+def test_labels_get_their_plain_type_and_rows_without_one_are_counted(write, labels, expected):
     data = read(write("x,y\n" + "".join(f"0.5,{label}\n" for label in labels)))
     assert repr(data.y.tolist()) == repr(expected)
     skipped = f"Skipped {len(labels) - len(expected)} of {len(labels)} rows without a label."

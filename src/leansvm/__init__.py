@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from leansvm.estimators.tuning import SVCCV
     from leansvm.files.model_file import load, save
 
+__version__ = "0.2.0"
 __all__ = ["L1SVC", "SVC", "SVCCV", "SVR", "NuSVC", "NuSVR", "OneClassSVM", "load", "save"]
 
 # Names load on first use, so that the command line starts without Numba or scikit-learn.

@@ -5,10 +5,11 @@ Modules here import NumPy, scikit-learn and Numba inside functions, so that ``--
 
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
+from leansvm import __version__
 from leansvm.cli.compare import compare
 from leansvm.cli.hub import hub
 from leansvm.cli.inspect import inspect
@@ -32,11 +33,27 @@ for command in (train, predict, inspect, select, compare, simulate, hub, sensor)
     app.command()(with_option_sets(command))
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"leansvm {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line, and turn faults of the input into one line each."""
     try:
         with one_line_warnings():
-            app(arguments, prog_name="leansvm")
+            # The readers expand a pattern, which must reach them whole on Windows too.
+            app(arguments, prog_name="leansvm", windows_expand_args=False)
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except MemoryError as error:

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.utils import get_tags
 
 from leansvm.cli.description import task_of
-from leansvm.cli.labels import label_texts, respelt, rows_of_classes
+from leansvm.cli.labels import label_texts, respelt, rows_of_classes, spelt
 from leansvm.cli.options import DataOptions, Task
 from leansvm.cli.output import listing, note
 from leansvm.estimators.steps import steps_of
@@ -33,6 +33,8 @@ class _Needs(NamedTuple):
     names: list[str] | None = None
     #: Whether the rows may have any width, as for a model of LIBSVM.
     open_ended: bool = False
+    #: Whether the rows are kernel values, which a serial number may precede.
+    serial: bool = False
 
     def schema(self) -> Schema:
         if self.encoder is not None:
@@ -69,7 +71,14 @@ def checked_training(
     for line in encoder.notes() if encoder else []:
         note(line)
 
-    needs = _Needs(task, every_class, data.X.shape[1], data.first_index, encoder)
+    needs = _Needs(
+        task,
+        every_class,
+        data.X.shape[1],
+        data.first_index,
+        encoder,
+        serial=data.serials is not None,
+    )
     name = test_source or f"the test set of {source}"
     if test_source is not None:
         test = _read_for_model(test_source, options, needs)
@@ -96,7 +105,7 @@ def read_to_send(source: str, options: DataOptions) -> tuple[Dataset, np.ndarray
     if not isinstance(data.X, Table):
         _refuse_table_options(options, source)
     data = _keep_classes(data, source, options, require_all=False)
-    return data, _labels(data, source)
+    return data, spelt(_labels(data, source), data.spellings)
 
 
 def _read(source: str, options: DataOptions, task: Task, like: Schema | None) -> Dataset:
@@ -191,6 +200,7 @@ def read_to_predict(
     needs = _Needs(
         task_of(steps[-1]), classes, first.n_features_in_, first_index, encoder, names, foreign
     )
+    needs = needs._replace(serial=getattr(steps[-1], "kernel", None) == "precomputed")
     data = _read_for_model(source, options, needs)
     if data.settings is None:
         _refuse_table_options(options, source)
@@ -243,6 +253,8 @@ def _with_width(data: Dataset, name: str, options: DataOptions, needs: _Needs) -
                 f"{name} has the wrong width: {width} features, but the model has {n_features}"
             )
         return data
+    if needs.serial and data.first_index == 0 and first_index != 0:
+        data = replace(data, X=data.X[:, 1:], first_index=1)
     if first_index is None and data.first_index == 1 and width < n_features:
         warnings.warn(
             f"{name} does not show whether its indices start at 0 or 1; assuming 1 "

@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -46,12 +47,14 @@ def evaluate(model: Any, data: Dataset, options: TrainOptions, fit: models.Fit) 
     predicted, several = [], len(parts) > 1
     with steps_bar("Cross-validating", len(parts), several and sys.stderr.isatty()) as advance:
         for part in parts:
-            rest = data.take(folds.others(part, len(y)))
+            rest, asked = data.take(others := folds.others(part, len(y))), X[part]
+            if options.kernel == "precomputed":
+                rest, asked = replace(rest, X=rest.X[:, others]), asked[:, others]
             try:
                 fitted, _ = models.fit_model(options, rest, fit, quiet=several)
             except ValueError as error:  # The model of all rows is still worth saving.
                 warnings.warn(f"A part of the rows could not be fitted. {error}", stacklevel=2)
                 return Evaluation(task)
-            predicted.append(fitted.predict(X[part]))
+            predicted.append(fitted.predict(asked))
             advance()
     return measure(task, model, y[np.concatenate(parts)], np.concatenate(predicted), kind)

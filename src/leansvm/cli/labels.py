@@ -32,6 +32,14 @@ def label_texts(labels: np.ndarray) -> np.ndarray:
     return np.array([str(label) for label in plain_labels(distinct)])[places]
 
 
+def spelt(labels: np.ndarray, spellings: dict[Any, str]) -> np.ndarray:
+    """Labels as a table wrote them, where that is not how Python writes them."""
+    if not spellings:
+        return labels
+    distinct, places = np.unique(labels, return_inverse=True)
+    return np.array([spellings.get(label, str(label)) for label in distinct.tolist()])[places]
+
+
 def csv_line(labels: Iterable[str]) -> str:
     """Labels as a line of CSV. An apostrophe marks text that a spreadsheet would run."""
     line = io.StringIO()
@@ -78,9 +86,14 @@ def respelt(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     if classes.dtype.kind in "iuf":
         absent |= set(filter(cells.is_gap, texts.tolist()))
     spellings, changes = [], []
-    for text, place in zip(texts.tolist(), cells.closest(texts.tolist(), known), strict=True):
+    found = cells.closest(texts.tolist(), known, numeric=classes.dtype.kind in "iuf")
+    for text, place in zip(texts.tolist(), found, strict=True):
         spellings.append("" if text in absent else text if place < 0 else known[place])
-        if spellings[-1] and cells.plain(spellings[-1]) != cells.plain(text):
+        if (
+            classes.dtype.kind not in "biuf"
+            and spellings[-1]
+            and cells.plain(spellings[-1]) != cells.plain(text)
+        ):
             changes.append(f"{text!r} to {spellings[-1]!r}")
     if changes:
         note(f"Matched the labels to those of training: {listing(changes)}.")

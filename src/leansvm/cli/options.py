@@ -24,7 +24,7 @@ DataArgument = Annotated[
 ModelArgument = Annotated[Path, Argument(metavar="MODEL", help="A saved model.")]
 JsonOption = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
-Kernel = StrEnum("Kernel", ["rbf", "linear", "poly", "sigmoid"])
+Kernel = StrEnum("Kernel", ["rbf", "linear", "poly", "sigmoid", "precomputed"])
 Scale = StrEnum("Scale", ["auto", "none", "standard", "max"])
 MultiClass = StrEnum("MultiClass", ["ovo", "ovr"])
 DateOrder = StrEnum("DateOrder", ["dmy", "mdy"])
@@ -33,6 +33,7 @@ Task = StrEnum("Task", ["classify", "regress", "outliers"])
 KERNEL_SETTINGS = {
     "rbf": ["gamma"],
     "linear": [],
+    "precomputed": [],
     "poly": ["gamma", "degree", "coef0"],
     "sigmoid": ["gamma", "coef0"],
 }
@@ -123,6 +124,8 @@ class ModelOptions:
             raise ValueError(f"--coef0 must be finite, not {self.coef0:g}")
         if len(self.pca_sizes()) > 1 and not self._several_sizes:
             raise ValueError("--pca takes one size here; only train compares a list of them")
+        if self.kernel == Kernel.precomputed and not self._several_sizes:
+            raise ValueError("only train takes --kernel precomputed")
         self._parsed_gamma()
         if self.l1 is not None:
             if not 0 <= self.l1 < math.inf:

@@ -25,10 +25,10 @@ def predict(
     """Write the prediction for each row, one a line."""
     from leansvm.cli.data import check_targets, labelled_rows, read_to_predict
     from leansvm.cli.description import describe
-    from leansvm.cli.labels import header, label_lines, plain_labels
+    from leansvm.cli.labels import header, label_lines, plain_labels, spelt
     from leansvm.cli.measures import Evaluation, measure
     from leansvm.files.model_file import read_model_file
-    from leansvm.files.storage import write_atomically
+    from leansvm.files.storage import write_packed
 
     model, metadata, _ = read_model_file(model_path)
     facts = describe(model)
@@ -42,15 +42,18 @@ def predict(
         check_targets(data.y, source)
     check_output(output, (model_path, *data.files))
 
+    predicted, spellings = model.predict(data.X), metadata.get("spellings", {})
     if proba:
         probabilities = model.predict_proba(data.X)
-        predicted = model.classes_[probabilities.argmax(axis=1)]
         table = probabilities.tolist()
-        lines = [header(model.classes_), *(",".join(map(str, row)) for row in table)]
+        lines = [
+            header(spelt(model.classes_, spellings)),
+            *(",".join(map(str, row)) for row in table),
+        ]
         extra: dict[str, Any] = {"classes": facts["classes"], "probabilities": table}
     else:
-        predicted = model.predict(data.X)
-        lines, extra = label_lines(predicted, str(output).lower().endswith(".csv")), {}
+        as_csv = output is not None and ".csv" in map(str.lower, output.suffixes[-2:])
+        lines, extra = label_lines(spelt(predicted, spellings), as_csv), {}
     scored = None if task == Task.outliers else labelled_rows(data, source)
     if scored is None or data.y is None:
         evaluation = measure(task, model, data.y, predicted)
@@ -60,7 +63,7 @@ def predict(
         evaluation = Evaluation(task)
     text = "\n".join(lines) + "\n"
     if output is not None:
-        write_atomically(output, text.encode())
+        write_packed(output, text.encode())
     if as_json:
         answers = {} if output else {"labels": plain_labels(predicted)} | extra
         print_json({"n_rows": len(predicted)} | evaluation.scores() | answers)

@@ -17,7 +17,7 @@ from leansvm.cli.part_reader import first_rows
 from leansvm.cli.parts import Parts
 from leansvm.cluster.session import Session
 from leansvm.files import Dataset
-from leansvm.files.sources import regular_files
+from leansvm.files.sources import regular_files, root_of
 from leansvm.kernels.threads import thread_count
 
 _PATIENCE_SECONDS = 5
@@ -34,7 +34,10 @@ def training_rows(
     labels = "numbers" if task == Task.regress else "auto"
     with _connect(address), Session() as session:
         try:
-            asked = {"labels": labels, "settings": options.table_settings()}
+            asked = {
+                "labels": labels,
+                "settings": options.table_settings() | {"root": root_of(source)},
+            }
             if paths and (first := session.ask(first_rows, [paths], **asked)[0]):
                 parts = Parts(session, paths, first, labels, options.classes)
                 yield checked_training(parts.sample, source, test, options, task), parts.fit

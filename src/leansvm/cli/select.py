@@ -65,7 +65,7 @@ def select(
     elif output is not None:
         write_rows(data, choice.rows, output)
     if model_path is not None:
-        save(choice.model, model_path, metadata={"first_index": data.first_index})
+        save(choice.model, model_path, metadata=data.metadata)
 
     model = describe(choice.model)
     facts = {

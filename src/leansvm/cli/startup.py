@@ -1,6 +1,9 @@
 """A process's way into the command line, which spares it work that no small command needs."""
 
 import gc
+import io
+import os
+import signal
 import sys
 from importlib import import_module
 from importlib.util import find_spec
@@ -41,7 +44,18 @@ def run() -> None:
     gc.set_threshold(100_000)
     if sys.argv[1:2] in (["train"], ["predict"], ["inspect"]) and "--help" not in sys.argv:
         defer_imports()
+    # Leaving by an exception removes drafts and temporary files.
+    for name in {"SIGTERM", "SIGHUP"} & {*dir(signal)}:
+        if signal.getsignal(getattr(signal, name)) is signal.SIG_DFL:
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+    if isinstance(getattr(sys.stdout, "buffer", None), io.RawIOBase):
+        # Unbuffered, a write to a full disk is cut short without an error.
+        sys.stdout = open(1, "w", 1, sys.stdout.encoding, sys.stdout.errors, closefd=False)  # noqa: SIM115
     try:
         main()
     finally:
         gc.freeze()
+        try:
+            print(end="", flush=True)
+        except OSError:  # It has been reported, and Python would try once more.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

@@ -34,6 +34,7 @@ def train(
     from leansvm.cli import libsvm_format
     from leansvm.cli.description import describe, summarise
     from leansvm.cli.evaluation import evaluate
+    from leansvm.cli.kernel_matrix import with_kernel_matrix
     from leansvm.cli.models import check_pca, fit_model
     from leansvm.files.model_file import save
 
@@ -45,6 +46,7 @@ def train(
     with _training_rows(source, test, data_options, options) as (data, fit):
         check_output(output, data.files)
         check_report(report, data.files, [output])
+        data, options = with_kernel_matrix(data, options)
         check_pca(options, data.X)
         if file_format == Format.libsvm:
             data = libsvm_format.as_numbers(data)
@@ -54,7 +56,7 @@ def train(
         seconds = time.perf_counter() - start
         # The model is safe before more is fitted to score it.
         if output is not None:
-            metadata = {"first_index": data.first_index}
+            metadata = data.metadata
             save(model, output, metadata=metadata, format=file_format.value)
         evaluation = evaluate(model, data, options, fit)
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar
 
 from typer import Option
 
-from leansvm.cli.options import ModelOptions, Task, given
+from leansvm.cli.options import Kernel, ModelOptions, Scale, Task, given
 
 Format = StrEnum("Format", ["leansvm", "libsvm"])
 
@@ -77,6 +77,10 @@ class TrainOptions(ModelOptions):
             self._refuse("a model with --nu", "scheduler")
         if self.l1 is not None:
             self._refuse("a model with --l1", "nu", "probability")
+        if self.kernel == Kernel.precomputed:
+            self._refuse("a precomputed kernel", "pca", "tune", "scheduler")
+            if self.scale not in (Scale.auto, Scale.none):
+                self._refuse("a precomputed kernel", "scale")
         if self.tune and self.l1 == 0:
             raise ValueError("--tune tries multiples of --l1, which must be above 0")
         if not self.searches:

@@ -10,7 +10,7 @@ from sklearn.utils import Tags, gen_batches
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from leansvm.estimators.validation import in_one_step
-from leansvm.kernels.matrices import well_formed
+from leansvm.kernels.matrices import as_dense, well_formed
 
 METHODS = ("auto", "none", "standard", "max")
 
@@ -56,17 +56,19 @@ class AutoScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         X = validate_data(self, well_formed(X), accept_sparse="csr")
         columns = _describe(X)
         auto, text = self.method == "auto", not self.mixed and _is_text(columns)
-        self.method_ = self.method
-        if auto:
-            image = not self.mixed and _is_image(columns, X.dtype)
-            self.method_ = "max" if text or image else "standard"
+        self.method_, excess = self.method, np.ones(X.shape[1])
+        if auto and text:
+            excess = _excess(X, columns)
+            # Counts that are all in fair use take no harm from being standardised.
+            even = np.quantile(columns.filled, 0.1) > max(0.01, np.median(columns.filled) / 3)
+            self.method_ = "standard" if even and (excess > 1).any() else "max"
+        elif auto:
+            self.method_ = "max" if not self.mixed and _is_image(X, columns) else "standard"
 
         self.offset_, self.scale_ = np.zeros(X.shape[1]), np.ones(X.shape[1])
         if self.method_ == "max":
             peaks = np.maximum(columns.high, -columns.low)
-            if auto and text:
-                self.scale_ = _shrink_measurements(peaks, columns.filled)
-            self.scale_ *= (peaks / self.scale_).max() or 1.0
+            self.scale_ = excess * ((peaks / excess).max() or 1.0)
         elif self.method_ == "standard":
             mean, deviation = _moments(X)
             chosen = ~(columns.indicator & auto)
@@ -129,26 +131,39 @@ def _is_text(columns: _Columns) -> bool:
     return bool(columns.filled.mean() < 0.05 or len(others) == 0 or np.median(others) < 0.25)
 
 
-def _is_image(columns: _Columns, dtype: np.dtype) -> bool:
+def _is_image(X: Any, columns: _Columns) -> bool:
     """Whether the columns are many and measured on one scale, as pixels are."""
     low, high = columns.low, columns.high
     if len(low) < 48 or (high == low).all():
         return False
-    if dtype == np.uint8 or (low.min() == 0 and high.max() == 255):
+    shares = (high - low) / (high.max() - low.min())
+    # Pixels near the edge may stay faint, but then they are nearly always the background. A column
+    # that is faint and in use has a smaller unit.
+    if len(faint := np.flatnonzero((shares > 0) & (shares < 1 / 8))):
+        some = as_dense(X[:, faint])
+        if np.mean((some != low.min()) & (some != high.max()), axis=0).max() > 0.1:
+            return False
+    if X.dtype == np.uint8 or (low.min() == 0 and high.max() == 255):
         return True
-    ranges = (high - low)[high > low]
-    full_range = ranges >= (high.max() - low.min()) / 4
-    # Pixels near the edge may stay faint, but they share the background's value.
+    full_range = shares[shares > 0] >= 1 / 4
     shared_background = max(np.mean(low == low.min()), np.mean(high == high.max())) >= 0.5
     return bool(full_range.all() or (shared_background and full_range.mean() >= 1 / 3))
 
 
-def _shrink_measurements(peaks: np.ndarray, filled: np.ndarray) -> np.ndarray:
-    """Divisors that keep a column such as a length or a price from drowning the words beside it."""
+def _excess(X: Any, columns: _Columns) -> np.ndarray:
+    """Divisors that keep a column such as a length or a price from drowning the words beside it.
+
+    A common word has a high peak too, but its usual value is not far above the others'.
+    """
+    peaks = np.maximum(columns.high, -columns.low)
     if not peaks.any():
         return np.ones_like(peaks)
     ratios = peaks / np.median(peaks[peaks > 0])
-    return np.where((filled >= 0.9) & (ratios > 10), ratios, 1.0)
+    usual = np.ravel(abs(X).sum(axis=0, dtype=float)) / np.maximum(columns.filled * X.shape[0], 1)
+    measured = (columns.filled >= 0.9) | (usual > 10 * np.median(usual[peaks > 0])) & (
+        columns.filled > 0.02
+    )
+    return np.where(measured & (ratios > 10), ratios, 1.0)
 
 
 def _moments(X: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -21,7 +21,17 @@ _NUMBERS = {
     )
     for mark, group in (".,", ",.")
 }
-_WHOLE = re.compile(r"\+?(-?\d+)(?:[.,]0*)?")
+# Three zeros may be thousands.
+_WHOLE = re.compile(r"\+?(-?\d+)(?:[.,](?:0{0,2}|0{4,}))?")
+#: Words for 0 and 1, in lower case.
+FLAGS = (
+    ("false", "true"),
+    ("no", "yes"),
+    ("f", "t"),
+    ("n", "y"),
+    ("falsch", "wahr"),
+    ("faux", "vrai"),
+)
 _CODE = re.compile(r"(?!YES|TRUE|FALSE|MALE)[A-Z]{2,5}")
 
 

@@ -16,6 +16,8 @@ _IDENTIFIER = re.compile(
     r"|\b(account|case|customer|order|phone|record|row|sample|serial|ticket) number$"
 )
 _WITH_UNIT = re.compile(r"[+-]?[\d.,]*\d\s?([^\d\s.,%$€£¥₹+-][^\d\s]{0,9})")
+_POSTAL = re.compile(r"(?i)(?<![a-z])(zip|postal|plz|(zip|post|postal)[ _]?code)(?![a-z])")
+_PADDED = re.compile(r"0\d+")
 _MEASURE = re.compile(r"\b(age|year|month|week|day|hour|minute)s?\b")
 
 
@@ -28,6 +30,56 @@ class Spelling(NamedTuple):
     likely_dates: str | None = None
     #: Whether 1.234 may well be a thousand and more, as in a file with semicolons.
     doubtful_point: bool = False
+    utc: bool = True
+
+
+def feature(
+    name: str, column: Column, spelling: Spelling, kind: str | None = None, lenient: bool = False
+) -> tuple[Column, str | None]:
+    """As `interpret`, where yes and no are numbers, codes are not, and a counter may have slips."""
+    if isinstance(column, Text) and kind in (None, "numbers"):
+        used = column.values[column.counts > 0]
+        if (flags := _flags(column, used, sure=kind is not None)) is not None:
+            return flags, None
+        if (
+            kind is None
+            and any(map(_PADDED.fullmatch, used))
+            and not _mostly(_spread(used).tolist(), _has_sign)
+        ):
+            return column, None
+    try:
+        found, order = interpret(name, column, spelling, kind, lenient)
+    except CellError:
+        if kind is None and isinstance(column, Text):
+            numbers = np.array([cells.number(text, ".") for text in column.values])[column.codes]
+            if np.isnan(numbers).mean() <= 0.1 and _identifies(name, numbers):
+                return numbers, None
+        raise
+    if kind is None and kind_of(found) == "numbers" and _POSTAL.search(name):
+        return (
+            (found, None)
+            if np.any(found % 1 > 0)
+            else interpret(name, found, spelling, "categories")
+        )  # type: ignore[operator]
+    return found, order
+
+
+def _has_sign(text: str) -> bool:
+    return not text.isdecimal() and not cells.is_gap(text)
+
+
+def _flags(column: Text, used: np.ndarray, sure: bool) -> np.ndarray | None:
+    """A column of two words such as TRUE and FALSE, as 1 and 0."""
+    words = {text.lower() for text in used[:30] if not cells.is_gap(text)}
+    for no, yes in cells.FLAGS if len(used) <= 30 else ():
+        # A lone letter may well be a category.
+        clear = words & {no, yes} and (sure or len(no) > 1 or words == {no, yes})
+        if clear and words <= {no, yes, "0", "1"}:
+            meanings = {no: 0.0, "0": 0.0, yes: 1.0, "1": 1.0}
+            return np.array([meanings.get(text.lower(), np.nan) for text in column.values])[
+                column.codes
+            ]
+    return None
 
 
 def interpret(
@@ -152,7 +204,9 @@ def _dates(name: str, column: Text, spelling: Spelling) -> tuple[np.ndarray, str
     """The seconds that each distinct text stands for, and the order if that mattered."""
 
     def read(order: str) -> np.ndarray:
-        return np.array([dates.seconds(text, order) for text in column.values], dtype=float)
+        return np.array(
+            [dates.seconds(text, order, spelling.utc) for text in column.values], dtype=float
+        )
 
     if spelling.dates:
         return read(spelling.dates), spelling.dates

@@ -1,14 +1,14 @@
-"""Loading columns with DuckDB. No name from a user's file ever becomes part of a query."""
+"""Loading columns with DuckDB. Text from a user's file enters a query only in quotes."""
 
 import re
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from io import BufferedReader
+from io import BufferedReader, FileIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class Database:
             "temp_directory": str(self._folder / "spill"),
         }
         connection = self._stack.enter_context(duckdb.connect(config=settings))
-        connection.execute("SET enable_progress_bar = false").fetchall()
+        connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'").fetchall()
         return connection
 
     def run(self, query: str) -> list[Any]:
@@ -61,10 +61,10 @@ class Database:
         self._n_files += 1
         return self._folder / str(self._n_files)
 
-    def local(self, path: Path, start: bytes, rest: BinaryIO) -> Path:
+    def local(self, path: Path, start: bytes, rest: BufferedReader) -> Path:
         """The file itself if DuckDB can read it by name, or else a copy of its content."""
         name = path.resolve()
-        stored = isinstance(rest, BufferedReader) and name.is_file()
+        stored = isinstance(rest.raw, FileIO) and name.is_file()
         if stored and not re.search(r"[*?\[\\]|[^\x20-\ud7ff]", name.as_posix()):
             return name
         with (copy := self.scratch()).open("wb") as target:
@@ -72,7 +72,7 @@ class Database:
             shutil.copyfileobj(rest, target)
         return copy
 
-    def fetch(self, query: str, kinds: list[str], rows: slice = slice(None)) -> list[Column]:
+    def fetch(self, query: str, kinds: list[str]) -> list[Column]:
         """The columns c0, c1... of a query, in one pass. Numbers and dates are DOUBLE there.
 
         Codes reach NumPy many times faster than strings do. So a text that the first rows have
@@ -97,9 +97,9 @@ class Database:
         for at, kind in enumerate(kinds):
             if kind == _TEXT:
                 strings = np.asarray(found.pop(f"t{at}"), dtype=object)
-                columns.append(_text(strings, found.get(f"k{at}"), known.get(at, []))[rows])
+                columns.append(_text(strings, found.get(f"k{at}"), known.get(at, [])))
             else:
-                numbers = np.ma.filled(found[f"c{at}"], np.nan)[rows]
+                numbers = np.ma.filled(found[f"c{at}"], np.nan)
                 dated = kind == "dates" and not np.isinf(numbers).any()
                 columns.append(as_dates(numbers) if dated else numbers)
         return columns

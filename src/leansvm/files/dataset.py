@@ -1,7 +1,7 @@
 """The record that every reader returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,10 @@ class Dataset:
         How many of `files` hold the rows of a table.
     image_shape : tuple of int or None
         The shape of each row before it was flattened, if the source stores images.
+    spellings : dict
+        How a table wrote those labels that Python writes otherwise, such as 1.0 or TRUE.
+    serials : ndarray or None
+        For a kernel matrix in LIBSVM text, each row's number from 1, which names its column.
 
     Examples
     --------
@@ -55,12 +59,22 @@ class Dataset:
     settings: Settings | None = None
     n_parts: int = 1
     image_shape: tuple[int, ...] | None = None
+    spellings: dict[Any, str] = field(default_factory=dict)
+    serials: np.ndarray | None = None
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What a model file keeps, so that later files are read and written as this one was."""
+        return {"first_index": self.first_index} | (
+            {"spellings": self.spellings} if self.spellings else {}
+        )
 
     def take(self, rows: np.ndarray) -> Dataset:
         """Keep the rows with these indices, and remember where they stood in the source."""
         y = None if self.y is None else self.y[rows]
         positions = rows if self.positions is None else self.positions[rows]
-        return replace(self, X=self.X[rows], y=y, positions=positions)
+        serials = None if self.serials is None else self.serials[rows]
+        return replace(self, X=self.X[rows], y=y, positions=positions, serials=serials)
 
 
 def is_image_shape(shape: Sequence[int]) -> bool:

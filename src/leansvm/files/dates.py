@@ -1,4 +1,4 @@
-"""Dates and times, as people and programs write them. A time zone is ignored."""
+"""Dates and times, as people and programs write them."""
 
 import math
 import re
@@ -27,20 +27,24 @@ _SPELLINGS = [
 ]
 _TIME = re.compile(
     r"(?:^|,? +|t)([01]?\d|2[0-4]):([0-5]\d)(?::([0-5]\d)(?:[.,]\d+)?)? ?([ap]m)?"
-    r" ?(?:z|utc|gmt)?(?:[+-]\d\d:?(?:\d\d)?)?$"
+    r" ?(?:z|utc|gmt)? ?(?:([+-])(\d\d):?(\d\d)?)?$"
 )
 _EPOCH = date(1970, 1, 1).toordinal()
 
 
-def seconds(text: str, order: str) -> float:
-    """The seconds since 1970, or NaN. `order`, "dmy" or "mdy", is for dates such as 01/02/2024."""
+def seconds(text: str, order: str, utc: bool = True) -> float:
+    """The seconds since 1970, or NaN. `order`, "dmy" or "mdy", is for dates such as 01/02/2024.
+
+    Without `utc`, a time zone is ignored.
+    """
     text = text.lower()
     if ":" not in text or not (time := _TIME.search(text)):
         return 86400 * _days(text, order)
-    hour, minute, second, half = time.groups()
+    hour, minute, second, half, side, zone_hours, zone_minutes = time.groups()
     hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
     days = _days(text[: time.start()], order) if time.start() else 0
-    return 86400 * days + 3600 * hours + 60 * int(minute) + int(second or 0)
+    ahead = int(f"{side}1") * (60 * int(zone_hours) + int(zone_minutes or 0)) if side and utc else 0
+    return 86400 * days + 3600 * hours + 60 * (int(minute) - ahead) + int(second or 0)
 
 
 def is_date(text: str) -> bool:

@@ -1,7 +1,7 @@
 """Tables from what Python users hold: data frames, dictionaries of columns and arrays."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ from scipy import sparse
 
 from leansvm.files import table_names
 from leansvm.files.cells import CellError, number_text
-from leansvm.files.columns import Spelling, identifiers, interpret
+from leansvm.files.columns import Spelling, feature, identifiers
 from leansvm.files.table import Column, Origin, Schema, Table, Text
+from leansvm.kernels.matrices import well_formed
 
 
 def as_table(X: Any) -> Table:
@@ -26,7 +27,7 @@ def as_table(X: Any) -> Table:
     columns, orders = {}, {}
     for name, values in stored.items():
         columns[name], order = _read(
-            name, _column(values), "categories" if name in chosen else None
+            name, _column(values), "categories" if name in chosen else None, Spelling()
         )
         if order:
             orders[name] = order
@@ -55,17 +56,22 @@ def columns_for(X: Any, schema: Schema) -> dict[str, Column]:
             flags = kind == "numbers" and str(getattr(values, "dtype", "")) == "bool"
             column = _column(np.asarray(values, float) if flags else values)
             if kind != "categories":
-                column, _ = _read(name, column, kind, schema.date_orders.get(name))
+                column, _ = _read(
+                    name,
+                    column,
+                    kind,
+                    Spelling(likely_dates=schema.date_orders.get(name), utc=schema.utc),
+                )
             columns[name] = column
     _check_lengths(columns)
     return columns
 
 
 def _read(
-    name: str, column: Column, kind: str | None, order: str | None = None
+    name: str, column: Column, kind: str | None, spelling: Spelling
 ) -> tuple[Column, str | None]:
     try:
-        return interpret(name, column, Spelling(likely_dates=order), kind)
+        return feature(name, column, spelling, kind)
     except CellError as error:
         # The reader's remedies are options that a data frame does not have.
         cause = error.cause.rpartition("; ")[0] or error.cause
@@ -77,13 +83,15 @@ def _stored(X: Any) -> tuple[dict[str, Any], bool]:
     """The columns by name, and whether the names are the user's."""
     if isinstance(X, Table):
         return X.columns, True
+    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        X = {key: [row.get(key) for row in X] for key in dict.fromkeys(chain.from_iterable(X))}
     if isinstance(X, Mapping):
         keys, columns = list(X), list(X.values())
     elif hasattr(X, "columns"):
         keys = list(getattr(X, "column_names", X.columns))
         columns = [each for _, each in X.items()] if hasattr(X, "items") else [X[k] for k in keys]
     else:
-        rows = X.toarray() if sparse.issparse(X) else X
+        rows = well_formed(X).toarray() if sparse.issparse(X) else X
         rows = rows if isinstance(rows, np.ndarray) else np.array(rows, dtype=object)
         if rows.ndim != 2:
             raise ValueError(f"X must have rows and columns, but its shape is {rows.shape}")
@@ -116,7 +124,7 @@ def _text(cell: Any) -> str:
     text = cell.decode() if isinstance(cell, bytes) else str(cell)
     if cell is None or (text in ("<NA>", "NaT") and not isinstance(cell, str)):
         return ""
-    return text[:19] if isinstance(cell, datetime) else text.strip()
+    return text.strip()
 
 
 def _check_lengths(columns: dict[str, Column]) -> None:

@@ -33,17 +33,19 @@ def read_idx(stream: BinaryIO, path: Path) -> Dataset:
     return check_arrays(images, None, (path,), "idx")
 
 
+def is_images_file(path: Path) -> bool:
+    return path.is_file() and bool(re.match(r"(?!\.).*images.(idx|ubyte)", _plain_name(path)))
+
+
 def read_idx_folder(folder: Path) -> Dataset:
     """Read a folder's training pair, with its ``t10k`` or ``test`` pair as the test rows."""
     pairs: dict[bool, Path] = {}
     for path in sorted(folder.iterdir()):
         name = _plain_name(path)
-        if path.is_file() and re.match(r"(?!\.).*images.(idx|ubyte)", name):
+        if is_images_file(path):
             chosen = pairs.setdefault(bool(re.search("t10k|test", name)), path)
             if _plain_name(chosen) != name:
                 raise ValueError(f"{folder} holds both {chosen.name} and {path.name}; give one")
-    if not pairs:
-        raise ValueError(f"{folder} holds no IDX images file, such as train-images-idx3-ubyte.gz")
     parts = []
     for _, path in sorted(pairs.items()):
         with open_unpacked(path) as stream:

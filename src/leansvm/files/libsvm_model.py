@@ -137,8 +137,6 @@ def parse_model(content: bytes) -> LibsvmModel:
     coefficients, vectors = _read_vectors(lines, n_classes - 1, kernel == "precomputed")
     if vectors.shape[0] != n_vectors:
         raise ValueError(f"it has {vectors.shape[0]} support vectors, but total_sv is {n_vectors}")
-    if text.rpartition("\n")[2].strip():
-        raise ValueError("its last line has no line end, so it may be cut short")
     kernel = "poly" if kernel == "polynomial" else kernel
     return LibsvmModel(
         svm_type, kernel, degree, gamma, coef0, vectors, coefficients, rho, labels, counts

@@ -7,7 +7,7 @@ import warnings
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +18,8 @@ MAX_INDEX = 10_000_000
 _TOO_WIDE = f"a feature index is above the limit of {MAX_INDEX:,}"
 _ROW = re.compile(rb"^[^\S\n]*([^\s#])", re.MULTILINE)
 _FEATURE = re.compile(rb"\d+:")
-_LABEL = re.compile(r"(?![\d/.-]{8,10}\Z)[\w.+-]+(,\d+)*|\d+:[^:,;]*")
+_LABEL = re.compile(r"(?!\d+[/.-]\d+[/.-]\d+\Z)[\w.+-]+(,\d+)*|\d+:[^:,;]*")
+_LABEL_LIST = re.compile(r"(?m)^ *[\w.+-]+(, ?[\w.+-]+)+(?=[ \t]+(\d+|qid):)")
 _PAIR = re.compile(r"(-?\d+|qid):[^:,;]*(,\d+)?")
 
 
@@ -27,6 +28,7 @@ def is_libsvm(head: str, lone_labels: bool = True) -> bool:
 
     `lone_labels` is the answer for a single column of numbers.
     """
+    head = _LABEL_LIST.sub(lambda labels: "0" if _are_labels(labels[0]) else labels[0], head)
     rows = [fields for line in head.splitlines() if (fields := line.partition("#")[0].split())]
     longer = [fields for fields in rows if len(fields) > 1 or not _is_number(fields[0])][:20]
     if not longer:
@@ -41,6 +43,10 @@ def is_libsvm(head: str, lone_labels: bool = True) -> bool:
     return sum(map(has_pairs, longer)) > max(len(longer) / 2, 1) and not _names_columns(longer)
 
 
+def _are_labels(text: str) -> bool:
+    return all(map(_is_number, text.split(",")))
+
+
 def _names_columns(rows: list[list[str]]) -> bool:
     """Whether the first row is a header above columns, which may hold times such as 12:30."""
     return all(len(fields) == len(rows[0]) for fields in rows) and not _is_number(rows[0][0])
@@ -53,7 +59,8 @@ def read_libsvm(stream: BinaryIO, path: Path, first_index: int | None = None) ->
 
     # Decoding drops a byte-order mark and unifies line ends; the parser wants bytes again.
     with io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace") as decoder:
-        text = decoder.read().encode()
+        # The serial number of a test row in a kernel matrix may be a question mark.
+        text = decoder.read().encode().replace(b" 0:? ", b" ")
     if b"\0" in text:
         raise ValueError(f"{path} is not LIBSVM text in UTF-8, an IDX file or a .npz file")
     first_row = _ROW.search(text)
@@ -81,6 +88,11 @@ def read_libsvm(stream: BinaryIO, path: Path, first_index: int | None = None) ->
     refuse(np.flatnonzero(~np.isfinite(y)), "the label is NaN or infinite")
     refuse(rows_of(~np.isfinite(X.data)), "a value is NaN or infinite")
     refuse(rows_of(X.indices > MAX_INDEX), _TOO_WIDE)
+    if (serials := _serials(X)) is not None:
+        X, first_index = X[:, 1:], 1
+        X = sparse.csr_matrix(
+            (X.data, X.indices + 1, X.indptr), (len(y), max(X.shape[1], len(y)) + 1)
+        )
     if first_index is None:
         first_index = 0 if (X.indices == 0).any() else 1
     refuse(rows_of(X.indices < first_index), "index 0 occurs, but indices were said to start at 1")
@@ -89,9 +101,22 @@ def read_libsvm(stream: BinaryIO, path: Path, first_index: int | None = None) ->
     X = sparse.csr_matrix((X.data, X.indices - first_index, X.indptr), shape=shape)
     if (y == np.round(y)).all() and np.abs(y).max() <= 2**53:
         y = y.astype(np.int64)
-    return Dataset(
-        X, y if labelled else None, first_index=first_index, files=(path,), format="libsvm"
-    )
+    facts: dict[str, Any] = {"first_index": first_index, "format": "libsvm", "serials": serials}
+    return Dataset(X, y if labelled else None, files=(path,), **facts)
+
+
+def _serials(X: sparse.csr_matrix) -> np.ndarray | None:
+    """Feature 0, if it numbers the rows of a kernel matrix, whose columns follow it."""
+    count, width = X.shape
+    if count < 3 or width <= count // 2 or np.count_nonzero(X.indices == 0) < count:
+        return None
+    serials = X[:, 0].toarray().ravel()
+    if (serials % 1).any() or serials.min() < 1 or serials.max() >= width:
+        return None
+    # Documents can have more features than rows too, but their square part is not symmetric.
+    square = X[:, serials.astype(int)]
+    symmetric = abs(square - square.T).max() <= 1e-3 * abs(square).max()
+    return serials.astype(int) if symmetric and len(np.unique(serials)) == count else None
 
 
 def libsvm_excerpt(stream: BinaryIO, path: Path, rows: np.ndarray) -> bytes:
@@ -123,6 +148,8 @@ def _diagnose(line: str, labelled: bool) -> str:
     fields = re.split("[ \t]+", content)
     if ":" not in content and re.search(r"[,;]|(\s.*){2}", content):
         return f"expected 'label index:value ...' as on the other lines, found {content[:40]!r}"
+    if (labels := _LABEL_LIST.match(content)) and _are_labels(labels[0]):
+        return f"found multiple labels, {labels[0][:40]!r}, but a row can have only one"
     if labelled and not _is_number(label := fields.pop(0)):
         return f"expected a number as the label, found {label[:40]!r}"
     previous = -1

@@ -13,7 +13,9 @@ from scipy import sparse
 from sklearn.base import is_regressor
 from sklearn.utils.validation import check_is_fitted
 
+from leansvm.estimators.validation import check_parameters
 from leansvm.files.table_features import is_sound
+from leansvm.kernels.matrices import MAX_FEATURES, well_formed
 
 
 def _require(condition: Any, subject: str) -> None:
@@ -21,15 +23,33 @@ def _require(condition: Any, subject: str) -> None:
         raise ValueError(f"{subject} does not fit the rest of the model")
 
 
-def _require_numbers(model: Any, name: str, *shape: int, kinds: str = "biuf") -> None:
+def _require_numbers(
+    model: Any, name: str, *shape: int, kinds: str = "iuf", unbounded: bool = False
+) -> None:
     value = getattr(model, name)
-    numbers = value.data if sparse.issparse(value) else np.asarray(value)
-    fits = np.shape(value) == shape and numbers.dtype.kind in kinds
-    _require(fits and np.isfinite(numbers).all(), name)
+    may_be_sparse = name in ("support_vectors_", "dual_coef_", "coef_") and hasattr(model, "kernel")
+    if shape:
+        _require(isinstance(value, np.ndarray) or (may_be_sparse and sparse.issparse(value)), name)
+    numbers = well_formed(value).data if sparse.issparse(value) else np.asarray(value)
+    _require(np.shape(value) == shape and numbers.dtype.kind in kinds, name)
+    _require(not np.isnan(numbers).any() if unbounded else np.isfinite(numbers).all(), name)
+
+
+def _require_count(value: Any, name: str) -> None:
+    _require(type(value) is int or isinstance(value, np.integer), name)
+    _require(0 < value <= MAX_FEATURES, name)
+
+
+def _check_margins(model: Any, n_outputs: int) -> None:
+    _require_numbers(model, "margin_", *[n_outputs] * (n_outputs > 1), unbounded=True)
+    for name in "n_on_margin_", "n_inside_margin_":
+        _require_numbers(model, name, n_outputs, kinds="iu")
 
 
 def _check_support(model: Any, n_groups: int) -> int:
     """Return the number of support vectors, which `n_support_` counts in `n_groups` groups."""
+    check_parameters(model, model._rules)
+    _require(type(model.shape_fit_) is tuple and type(model.shape_fit_[0]) is int, "shape_fit_")
     n_support = len(model.support_)
     _require_numbers(model, "support_", n_support, kinds="iu")
     _require(((model.support_ >= 0) & (model.support_ < model.shape_fit_[0])).all(), "support_")
@@ -41,7 +61,9 @@ def _check_support(model: Any, n_groups: int) -> int:
 
 def _check_classes(model: Any) -> int:
     """Return the number of classes."""
+    _require(isinstance(model.classes_, np.ndarray) and model.classes_.ndim == 1, "classes_")
     n_classes = len(model.classes_)
+    _require_numbers(model, "class_weight_", n_classes)
     _require(n_classes >= 2 and np.unique(model.classes_).shape == (n_classes,), "classes_")
     return n_classes
 
@@ -51,7 +73,9 @@ def _check_l1svc(model: Any) -> None:
     _check_support(model, n_classes)
     n_outputs = 1 if n_classes == 2 else n_classes
     _require_numbers(model, "coef_", n_outputs, model.n_features_in_)
-    _require_numbers(model, "intercept_", n_outputs)
+    for name in "intercept_", "objective_":
+        _require_numbers(model, name, n_outputs)
+    _check_margins(model, n_outputs)
 
 
 def _check_kernel_machine(
@@ -59,9 +83,11 @@ def _check_kernel_machine(
 ) -> None:
     n_support = _check_support(model, n_groups)
     _require(model.kernel in ("linear", "poly", "rbf", "sigmoid", "precomputed"), "kernel")
-    _require(isinstance(model.degree, int | np.integer) and model.degree >= 0, "degree")
     _require_numbers(model, "gamma_")
-    _require_numbers(model, "coef0")
+    _require(model.gamma_ >= 0, "gamma_")
+    _require_numbers(model, "optimality_gap_", unbounded=True)
+    if "coef_" in vars(model):
+        _require_numbers(model, "coef_", n_outputs, model.n_features_in_)
     _require_numbers(model, "dual_coef_", n_lines, n_support)
     _require_numbers(model, "intercept_", n_outputs)
     if model.kernel == "precomputed":
@@ -78,6 +104,10 @@ def _check_kernel_classifier(model: Any) -> None:
     else:
         n_lines, n_outputs = n_classes - 1, n_classes * (n_classes - 1) // 2
     _check_kernel_machine(model, n_classes, n_lines, n_outputs)
+    _check_margins(model, n_outputs)
+    if model.calibration_weights_ is not None:
+        _require_numbers(model, "calibration_weights_", n_classes)
+        _require((model.calibration_weights_ >= 0).all(), "calibration_weights_")
     if model.calibration_ is not None:
         _require_numbers(model, "calibration_", n_outputs, 2)
         _require((model.calibration_[:, 0] >= 0).all(), "calibration_")
@@ -92,6 +122,8 @@ def _check_standard_targets(model: Any) -> None:
 
 
 def _check_pca(model: Any) -> None:
+    _require_count(model.n_components_, "n_components_")
+    _require(isinstance(model.whiten, bool), "whiten")
     _require_numbers(model, "components_", model.n_components_, model.n_features_in_)
     _require_numbers(model, "explained_variance_", model.n_components_)
     _require_numbers(model, "mean_", model.n_features_in_)
@@ -99,11 +131,20 @@ def _check_pca(model: Any) -> None:
 
 def _one_a_column(*names: str) -> Callable[[Any], None]:
     def check(model: Any) -> None:
+        # Only a StandardScaler that is told to leave them out lacks them.
+        optional = {"mean_": "with_mean", "scale_": "with_std"}
         for name in names:
-            if getattr(model, name) is not None:
+            if getattr(model, optional.get(name, ""), True) or getattr(model, name) is not None:
                 _require_numbers(model, name, model.n_features_in_)
+        _require(model.scale_ is None or model.scale_.all(), "scale_")
+        _require(isinstance(getattr(model, "clip", False), bool), "clip")
 
     return check
+
+
+def _check_auto_scaler(model: Any) -> None:
+    _one_a_column("offset_", "scale_")(model)
+    _require(isinstance(model.dense_, bool) and isinstance(model.method_, str), "dense_ or method_")
 
 
 def _check_table_encoder(model: Any) -> None:
@@ -112,6 +153,7 @@ def _check_table_encoder(model: Any) -> None:
     _require(all(isinstance(name, str) and is_sound(rules[name]) for name in rules), "rules_")
     _require(len(model.get_feature_names_out()), "rules_")
     columns, target, _ = model.origin_
+    _require(all(isinstance(name, str) for name in (*columns, target or "")), "origin_")
     _require(not columns or {*rules, target} <= {*columns, None}, "origin_")
     _require(set(model.date_orders_.values()) <= {"dmy", "mdy"}, "date_orders_")
     _require(isinstance(model.sparse_, bool), "sparse_")
@@ -120,6 +162,7 @@ def _check_table_encoder(model: Any) -> None:
 def _check_pipeline(model: Any) -> None:
     width = None
     for name, step in model.steps:
+        _require(isinstance(name, str), "the list of steps")
         if step not in (None, "passthrough"):
             _require(width in (None, step.n_features_in_), f"the width of step {name!r}")
             width = getattr(step, "n_components_", step.n_features_in_)
@@ -137,13 +180,21 @@ CLASSES: dict[str, tuple[str, Callable[[Any], None]]] = {
     "OneClassSVM": ("leansvm", _check_kernel_machine),
     "L1SVC": ("leansvm", _check_l1svc),
     "StandardTargets": ("leansvm.estimators.targets", _check_standard_targets),
-    "AutoScaler": ("leansvm.estimators.scaling", _one_a_column("offset_", "scale_")),
+    "AutoScaler": ("leansvm.estimators.scaling", _check_auto_scaler),
     "TableEncoder": ("leansvm.files.table_encoder", _check_table_encoder),
     "Pipeline": ("sklearn.pipeline", _check_pipeline),
     "PCA": ("sklearn.decomposition", _check_pca),
     "StandardScaler": ("sklearn.preprocessing", _one_a_column("mean_", "scale_")),
     "MinMaxScaler": ("sklearn.preprocessing", _one_a_column("min_", "scale_")),
     "MaxAbsScaler": ("sklearn.preprocessing", _one_a_column("scale_")),
+}
+
+#: The fitted attributes that files of the first release lack, and what their absence means.
+ADDED: dict[str, dict[str, Any]] = {
+    # Their calibration has the class weights in it.
+    "SVC": {"calibration_weights_": None},
+    "NuSVC": {"calibration_weights_": None},
+    "TableEncoder": {"utc_": False},
 }
 
 
@@ -167,4 +218,9 @@ def to_keep(model: Any) -> Any:
 
 def check_consistent(model: Any) -> None:
     """Raise unless the fitted attributes of an instance of an allowed class fit together."""
+    if not hasattr(model, "steps"):
+        _require_count(model.n_features_in_, "n_features_in_")
+        if (names := vars(model).get("feature_names_in_")) is not None:
+            _require(np.shape(names) == (model.n_features_in_,), "feature_names_in_")
+            _require(all(isinstance(name, str) for name in names.tolist()), "feature_names_in_")
     CLASSES[type(model).__name__][1](model)

@@ -9,7 +9,8 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from leansvm.files.model_classes import CLASSES, check_consistent, find_class, to_keep
+from leansvm.files.model_classes import ADDED, CLASSES, check_consistent, find_class, to_keep
+from leansvm.kernels.matrices import well_formed
 
 
 class UnknownToThisRelease(Exception):
@@ -107,9 +108,9 @@ def decode(value: Any, arrays: list[np.ndarray], template: bool = False) -> Any:
             return arrays[place]
         case {"csr_matrix": parts, "shape": shape} | {"csr_array": parts, "shape": shape}:
             kind = sparse.csr_array if "csr_array" in value else sparse.csr_matrix
-            matrix = kind(tuple(each(parts)), shape=tuple(shape))
-            matrix.check_format(full_check=True)
-            return matrix
+            if any(part.dtype.kind != "i" for part in each(parts[1:])):
+                raise ValueError("the indices of a sparse matrix are not whole numbers")
+            return well_formed(kind(tuple(each(parts)), shape=tuple(shape)))
         case {"class": name, "parameters": parameters}:
             return _decode_estimator(
                 name, parameters, None if template else value["fitted"], arrays
@@ -139,6 +140,8 @@ def _decode_estimator(
         if not _is_fitted_attribute(key):
             raise ValueError(f"{key!r} is not a fitted attribute")
         vars(model)[key] = decode(value, arrays)
+    for key, value in ADDED.get(name, {}).items():
+        vars(model).setdefault(key, value)
     check_consistent(model)
     return model
 

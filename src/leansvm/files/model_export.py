@@ -133,7 +133,12 @@ def _kernel_model(model: Any) -> LibsvmModel:
     if svm_type == "one_class":
         # Our boundary counts as inside, and LIBSVM's as outside.
         rho = rho - BOUNDARY * np.abs(rho)
-    if model.kernel == "precomputed":
+    if "coef_" in vars(model):  # The dual coefficients are too rough, so each plane is a vector.
+        vectors = sparse.csr_array(model.coef_) * (-1 if len(labels) == 2 else 1)
+        first, second = np.triu_indices(max(len(labels), 2), 1)
+        coefficients = 1.0 * (np.arange(second.max())[:, None] == second - 1)
+        counts = np.bincount(first, minlength=len(labels)).tolist() if labels else []
+    elif model.kernel == "precomputed":
         vectors = sparse.eye_array(model.n_features_in_, format="csr")[model.support_]
     else:
         vectors = sparse.csr_array(model.support_vectors_)

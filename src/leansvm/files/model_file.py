@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import math
 import zipfile
 from os import PathLike
 from pathlib import Path
@@ -151,8 +152,6 @@ def read_model_file(path: str | PathLike[str]) -> ModelFile:
         raise ValueError(
             f"{path} comes from a newer leansvm: it uses {unknown}; upgrade leansvm to read it"
         ) from None
-    except MemoryError:
-        raise
     except Exception as error:
         # Damage can surface as almost any exception of zipfile, json, NumPy or SciPy.
         raise ValueError(f"{path} is a damaged or truncated model file: {error}") from error
@@ -160,6 +159,8 @@ def read_model_file(path: str | PathLike[str]) -> ModelFile:
 
 def _unpack(content: bytes) -> ModelFile:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if any(member.compress_type for member in archive.infolist()):
+            raise ValueError("it has been compressed")
         description = json.loads(archive.read(_DESCRIPTION))
         version = description["version"]
         if description["format"] != FORMAT:
@@ -169,14 +170,21 @@ def _unpack(content: bytes) -> ModelFile:
             raise UnknownToThisRelease(f"format version {version} (this release reads {VERSION})")
         if content[-_CHECKSUM_LENGTH:] != _checksum(memoryview(content)):
             raise ValueError("its checksum does not match")
-        arrays = [
-            np.lib.format.read_array(archive.open(f"{place}.npy"), allow_pickle=False)
-            for place in range(description["n_arrays"])
-        ]
+        arrays = [_array(archive.read(f"{place}.npy")) for place in range(description["n_arrays"])]
     model = decode(description["model"], arrays)
     if not isinstance(model, BaseEstimator):
         raise ValueError("it holds no estimator")
     return ModelFile(model, dict(decode(description["metadata"], arrays)), version)
+
+
+def _array(content: bytes) -> np.ndarray:
+    """NumPy would make room for whatever shape the header states."""
+    version = np.lib.format.read_magic(stream := io.BytesIO(content))
+    shape, _, dtype = getattr(np.lib.format, f"read_array_header_{min(version[0], 2)}_0")(stream)
+    if math.prod(shape) * max(dtype.itemsize, 1) > len(content):
+        raise ValueError("an array is shorter than its header says")
+    array = np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
+    return array.astype(dtype.newbyteorder("="), copy=False)
 
 
 def _checksum(content: memoryview) -> bytes:

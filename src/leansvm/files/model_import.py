@@ -13,10 +13,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin, Regressor
 from sklearn.utils import Tags, check_array, gen_batches
 
 from leansvm.estimators import validation as check
-from leansvm.estimators.one_vs_one import tally
+from leansvm.estimators.one_vs_one import pair_weights, tally
 from leansvm.files.libsvm_model import LibsvmModel
 from leansvm.kernels.expansion import Expansion
 from leansvm.kernels.gram import Kernel
+from leansvm.kernels.matrices import as_dense, well_formed
 from leansvm.kernels.threads import Team, thread_count
 
 # Numbers held for one batch of rows being scored.
@@ -39,6 +40,8 @@ class LibsvmEstimator(BaseEstimator):
     ----------
     n_features_in_ : int
         The columns up to the last that a support vector uses. Training may have had more.
+    support_vectors_, dual_coef_, intercept_, n_support_, coef_
+        As in `SVC`, in the order of the sorted classes.
     """
 
     def __init__(self, model: LibsvmModel, first_index: int = 1, n_jobs: int | None = None) -> None:
@@ -72,11 +75,59 @@ class LibsvmEstimator(BaseEstimator):
     def n_features_in_(self) -> int:
         return self.model.vectors.shape[1] - self.first_index
 
+    @property
+    def support_vectors_(self) -> sparse.csr_array:
+        return self._in_class_order[0][:, self.first_index :]
+
+    @property
+    def dual_coef_(self) -> np.ndarray:
+        return self._in_class_order[1]
+
+    @property
+    def intercept_(self) -> np.ndarray:
+        return self._in_class_order[2]
+
+    @property
+    def n_support_(self) -> np.ndarray:
+        counts = self.model.counts or [self.model.vectors.shape[0]]
+        return np.array(counts, np.int32)[np.argsort(self.model.labels or [0])]
+
+    @property
+    def coef_(self) -> np.ndarray:
+        if self.model.kernel != "linear":
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        _, coefficients, _ = self._in_class_order
+        weights = (
+            pair_weights(coefficients, self.n_support_) if self.model.labels else coefficients.T
+        )
+        return as_dense(weights.T @ self.support_vectors_)
+
+    @property
+    def _in_class_order(self) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
+        """The vectors, coefficients and intercepts, with the order and the signs of `SVC`."""
+        model = self.model
+        if not model.labels:
+            return model.vectors, model.coefficients, -model.rho
+        order, count = np.argsort(model.labels), len(model.labels)
+        owners = np.repeat(np.arange(count), model.counts)
+        rows = np.argsort(np.argsort(order)[owners], kind="stable")
+        # A coefficient favours its vector's class, and a pair's score the class that comes first.
+        lines = np.arange(count - 1)[:, None]
+        ranks = np.argsort(order)[owners[rows]]
+        rivals = order[lines + (lines >= ranks)]
+        own = model.coefficients[rivals - (rivals > owners[rows]), rows]
+        own = own * np.where((rivals > owners[rows]) == (lines >= ranks), 1, -1)
+        rho = np.zeros((count, count))
+        rho[np.triu_indices(count, 1)] = model.rho
+        intercepts = (rho.T - rho)[np.ix_(order, order)][np.triu_indices(count, 1)]
+        sign = -1 if count == 2 else 1
+        return model.vectors[rows], sign * own, sign * intercepts
+
     def _score(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Pass LIBSVM's decision values through `finish`, a batch of rows at a time."""
         first = check.number(lambda value: value in (0, 1), "0 or 1")
         check.check_parameters(self, {"first_index": first, "n_jobs": check.JOBS})
-        X = check_array(X, accept_sparse="csr", ensure_min_features=0, input_name="X")
+        X = check_array(well_formed(X), accept_sparse="csr", ensure_min_features=0, input_name="X")
         # Sparse rows may just lack the last features. An array that does is the wrong array.
         if not sparse.issparse(X) and X.shape[1] < self.n_features_in_:
             raise ValueError(

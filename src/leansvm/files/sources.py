@@ -3,6 +3,7 @@
 import glob
 import io
 import re
+from itertools import takewhile
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,15 +11,15 @@ from typing import Any
 from leansvm.files.built_in import BUILT_IN
 from leansvm.files.database import Database, database
 from leansvm.files.dataset import Dataset
-from leansvm.files.idx import is_idx, read_idx, read_idx_folder
+from leansvm.files.idx import is_idx, is_images_file, read_idx, read_idx_folder
 from leansvm.files.libsvm_text import is_libsvm, read_libsvm
 from leansvm.files.npz import WORKBOOK, read_npz
 from leansvm.files.storage import open_unpacked
 from leansvm.files.table import Schema
-from leansvm.files.table_parquet import ParquetFile
+from leansvm.files.table_parquet import ParquetFile, partition_of
 from leansvm.files.table_reader import File, TableReader, blaming
 from leansvm.files.table_settings import Settings
-from leansvm.files.table_text import TextFile, text_encoding
+from leansvm.files.table_text import TextFile, check_is_text, text_encoding
 
 _START = 2**16
 
@@ -41,7 +42,7 @@ def read(
     ----------
     source : str or path
         A file, a pattern such as "part-*.parquet" for tables with the same columns, a folder of
-        IDX files, or one of "digits", "gaussian" and "mnist". An existing path wins.
+        Parquet or IDX files, or one of "digits", "gaussian" and "mnist". A path wins.
     first_index : {0, 1}, optional
         The index of the first feature in LIBSVM text: by default 1, unless the file uses 0.
     like : Schema, optional
@@ -85,9 +86,10 @@ def read(
     path, given = Path(source), Settings(**settings)
     if not path.exists() and isinstance(source, str) and source in BUILT_IN:
         return BUILT_IN[source]()
-    if path.is_dir():
+    if _holds_images(path):
         return read_idx_folder(path)
-    paths = [path] if path.exists() else _matching(str(source))
+    paths = regular_files(str(source)) or [path]
+    given.root = given.root or root_of(str(source))
     with database() as opened:
         files = {}
         for each in paths:
@@ -101,24 +103,56 @@ def read(
         return reader.for_model(like, labels) if like else reader.for_training(labels)
 
 
+def _holds_images(path: Path) -> bool:
+    return path.is_dir() and any(map(is_images_file, path.iterdir()))
+
+
 def regular_files(source: str) -> list[Path]:
-    """The files that a source names, or none if it is a folder, a pipe or a built-in set."""
-    if (path := Path(source)).exists() or source in BUILT_IN:
+    """The files that a source names, with part-2 before part-10.
+
+    There are none in a folder of images, a pipe or a built-in set.
+    """
+    path = Path(source)
+    if _holds_images(path) or (source in BUILT_IN and not path.exists()):
+        return []
+    if path.is_dir():
+        paths = _parts_in(path)
+    elif path.exists():
         return [path] if path.is_file() else []
-    return _matching(source)
+    else:
+        paths = [Path(name) for name in glob.glob(source, recursive=True) if Path(name).is_file()]
+    if not paths:
+        raise FileNotFoundError(
+            f"{source}: no such file, folder or built-in set ({', '.join(BUILT_IN)})"
+        )
+
+    def order(path: Path) -> list[Any]:
+        return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path))]
+
+    return sorted(paths, key=order)
 
 
-def _matching(pattern: str) -> list[Path]:
-    """The files that a pattern matches, with part-2 before part-10."""
+def _parts_in(folder: Path) -> list[Path]:
+    """A folder's parts of a table. As for pandas, names that start with _ or . are not data."""
+    parts = [
+        path
+        for path in folder.rglob("*")
+        if re.search(r"(?i)^part[-._]|\.(parquet|parq|pq)$", path.name)
+        and not any(name[0] in "._" and "=" not in name for name in path.relative_to(folder).parts)
+        and path.is_file()
+    ]
+    if not parts:
+        raise ValueError(
+            f"{folder} holds no Parquet files, and no IDX images such as train-images-idx3-ubyte.gz"
+        )
+    return parts
 
-    def order(name: str) -> list[Any]:
-        return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
-    names = sorted(glob.glob(pattern, recursive=True), key=order)
-    if not (paths := [Path(name) for name in names if Path(name).is_file()]):
-        known = ", ".join(BUILT_IN)
-        raise FileNotFoundError(f"{pattern}: no such file, folder or built-in set ({known})")
-    return paths
+def root_of(source: str) -> Path | None:
+    """A folder, or the one that a pattern starts from. A single file has none."""
+    if (path := Path(source)).exists():
+        return path.resolve() if path.is_dir() else None
+    return Path(*takewhile(lambda name: not glob.has_magic(name), path.parts)).resolve()
 
 
 def open_file(
@@ -144,8 +178,11 @@ def open_file(
         table = parquet or settings.separator is not None or settings.header is not None
         if not head.strip() or (not table and is_libsvm(head, lone_labels=like is None)):
             return read_libsvm(io.BytesIO(start + stream.read()), path, first_index)
+        if not parquet:
+            with blaming(path):
+                check_is_text(head)
         local = opened.local(path, start, stream)
     with blaming(path):
         if parquet:
-            return ParquetFile(opened, local)
+            return ParquetFile(opened, local, partition_of(path, settings.root))
         return TextFile(opened, local, encoding, settings, like)

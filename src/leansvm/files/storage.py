@@ -2,28 +2,50 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import os
 import secrets
 import shutil
+import time
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from compression import zstd
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
+# Data that unpacks to more than this many bytes may be at most so many times its packed size.
+# Real tables and images reach a few dozen times, and deflate cannot go beyond a thousand.
+_UNPACKED_FREELY, _MOST_RATIO = 2**27, 500
 
-@contextmanager
-def _open_zstd(stream: BufferedReader) -> Iterator[Any]:
-    try:
-        with zstd.open(stream) as unpacked:
-            yield unpacked
-    except zstd.ZstdError as error:
-        raise OSError(error) from error
+
+class _Metered(io.RawIOBase):
+    """A stream that knows how far it has been read, and refuses to outgrow its `source`."""
+
+    def __init__(self, stream: Any, source: _Metered | None = None) -> None:
+        self._stream, self._source, self._place, self.reach = stream, source, 0, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self._stream.seekable()
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._place = self._stream.seek(offset, whence)
+        return self._place
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._stream.readinto(memoryview(buffer)[: 2**20])
+        self._place += count
+        self.reach = max(self.reach, self._place)
+        if self._source and self.reach > max(_UNPACKED_FREELY, _MOST_RATIO * self._source.reach):
+            raise OverflowError
+        return count
 
 
 def _open_only_member(stream: BufferedReader) -> Any:
@@ -44,11 +66,12 @@ def _open_only_member(stream: BufferedReader) -> Any:
 
 
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
-    b"\x28\xb5\x2f\xfd": _open_zstd,
+    b"\x28\xb5\x2f\xfd": zstd.open,
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
+_DAMAGE = EOFError, OSError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, zstd.ZstdError
 _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     ".gz": partial(gzip.compress, compresslevel=6, mtime=0),
     ".bz2": bz2.compress,
@@ -66,9 +89,17 @@ def open_unpacked(path: Path) -> Iterator[BufferedReader]:
         if start.startswith(b"PK\x03\x04") and stream.seekable():
             openers = [_open_only_member]
         try:
-            with openers[0](stream) if openers else stream as unpacked:
-                yield unpacked
-        except (EOFError, OSError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
+            if not openers:
+                yield stream
+                return
+            with openers[0](BufferedReader(packed := _Metered(stream))) as unpacked:
+                yield BufferedReader(_Metered(unpacked, packed), 2**17)
+        except OverflowError:
+            raise ValueError(
+                f"{path} unpacks to over {_MOST_RATIO} times its size, which is the limit beyond "
+                f"{_UNPACKED_FREELY // 2**20} MB; if it is real data, unpack it first"
+            ) from None
+        except _DAMAGE as error:
             raise ValueError(f"{path} is truncated or damaged: {error}") from error
 
 
@@ -103,14 +134,23 @@ def write_atomically(path: Path, content: bytes | memoryview) -> None:
             stream.write(content)
             stream.flush()
             os.fsync(stream.fileno())
-        draft.replace(target)
+        _replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
 
 
+def _replace(draft: Path, target: Path) -> None:
+    """Windows refuses while a reader has the target open, which takes a moment for a model."""
+    for pause in 0.01, 0.05, 0.2, 0.5, 1, 3:
+        with suppress(PermissionError):
+            return os.replace(draft, target)
+        time.sleep(pause)
+    os.replace(draft, target)
+
+
 def write_packed(path: Path, content: bytes) -> None:
     """Replace a file atomically, through gzip, bzip2, xz or zstd where its name asks for that."""
-    write_atomically(path, _COMPRESSORS.get(path.suffix, bytes)(content))
+    write_atomically(path, _COMPRESSORS.get(path.suffix.lower(), bytes)(content))
 
 
 def _is_stream(path: Path) -> bool:

@@ -80,6 +80,8 @@ class Schema(NamedTuple):
     origin: Origin
     #: "dmy" or "mdy" for each column whose dates were written in that order.
     date_orders: dict[str, str]
+    #: Whether times with a zone are turned into UTC. Models of the first release ignore the zone.
+    utc: bool = True
 
 
 @dataclass(frozen=True)

@@ -28,9 +28,9 @@ _Job = tuple[Any, table_features.Rule, int]
 class TableEncoder(TransformerMixin, BaseEstimator):
     """Encode categories and dates, fill missing cells, and leave out identifiers.
 
-    It takes a `Table`, a data frame, a dictionary of columns, or a 2-D array. After `fit`,
-    columns are matched by name, in any order or letter case, and an array's by position.
-    docs/tables.md has the rules.
+    It takes a `Table`, a data frame, a dictionary of columns, a list of records, or a 2-D array.
+    After `fit`, columns are matched by name, in any order or letter case, and an array's by
+    position. docs/tables.md has the rules.
 
     Attributes
     ----------
@@ -41,6 +41,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         The columns of the training file, its target, and whether it had a header.
     date_orders_ : dict
         "dmy" or "mdy" for each column whose training dates were written in that order.
+    utc_ : bool
+        Whether times with a zone are turned into UTC, as they are unless an old file was loaded.
     sparse_ : bool
         Whether rows come out as a CSR matrix, because the categories are many.
     n_features_in_ : int
@@ -78,7 +80,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             )
         self.rules_: dict[str, table_features.Rule] = rules
         self.origin_: tuple[Any, ...] = tuple(table.origin)
-        self.date_orders_ = dict(table.date_orders)
+        self.date_orders_, self.utc_ = dict(table.date_orders), True
         self.sparse_ = total > max(_DENSE_CATEGORIES, 4 * n_used)
         self.n_features_in_ = len(rules)
         return self
@@ -101,7 +103,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """What `read` needs, as its argument `like`, to read a later file for this encoder."""
         check_is_fitted(self)
         kinds = {name: rule["kind"] for name, rule in self.rules_.items()}
-        return Schema(kinds, Origin(*self.origin_), self.date_orders_)
+        return Schema(kinds, Origin(*self.origin_), self.date_orders_, self.utc_)
 
     def notes(self) -> list[str]:
         """A line for each thing that is done to the columns."""

@@ -1,6 +1,8 @@
 """The label column of a table: which rows have a label, and what type the labels get."""
 
+import re
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -36,29 +38,36 @@ def are_classes(numbers: np.ndarray) -> bool:
     return len(values) <= FEW_CLASSES or len(numbers) >= (2 if numbered else 20) * len(values)
 
 
-def as_written(column: Text, merge: bool) -> np.ndarray:
-    """Labels as integers if that changes none of them, or else as text.
+def typed_labels(column: Text, numeric: bool) -> tuple[np.ndarray, dict[Any, str]]:
+    """Labels as integers or booleans if all plainly are, or else as text, and their spellings.
 
-    With `merge`, 1 and 1.0 are one label, with the spelling that more rows have.
+    If they are `numeric`, 1 and 1.0 are one label, with the spelling that more rows have.
     """
     counts = column.counts
     used = np.flatnonzero(counts)
     texts = column.values[used].tolist()
-    if merge:
-        usual = {cells.plain(texts[place]): texts[place] for place in np.argsort(counts[used])}
-        texts = [usual[cells.plain(text)] for text in texts]
-        if all(len(text) < 19 and text.removeprefix("-").isdecimal() for text in texts):
-            whole = [int(text) for text in texts]
-            texts = whole if list(map(str, whole)) == texts else texts
+    keys: list[Any] = texts
+    if {text.lower() for text in texts} <= {"true", "false"}:
+        keys = [text.lower() == "true" for text in texts]
+    elif numeric:
+        keys = list(map(cells.plain, texts))
+        if all(re.fullmatch(r"-?\d+\.000", text) for text in texts):  # Not thousands, but a format.
+            keys = [text[:-4] for text in texts] if "0.000" in texts or "-1.000" in texts else keys
+        if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", key) for key in keys):
+            keys = list(map(int, keys))
+    spellings = {keys[place]: texts[place] for place in np.argsort(counts[used])}
+    if isinstance(keys[0], str):
+        keys, spellings = [spellings[key] for key in keys], {}
     # So many labels are a mistake, and may be long texts that a fixed width would multiply.
-    labels = np.array(texts, object if len(texts) > MAX_CLASSES else None)
-    return labels[np.cumsum(counts > 0) - 1][column.codes]
+    labels = np.array(keys, object if len(keys) > MAX_CLASSES else None)
+    unusual = {key: text for key, text in spellings.items() if text != str(key)}
+    return labels[np.cumsum(counts > 0) - 1][column.codes], unusual
 
 
 def typed_like(texts: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Labels that were read as text, with the type that some of them got, if all can have it."""
     if labels.dtype.kind == "b":
-        return texts == "true"
+        return np.strings.lower(texts) == "true"
     if labels.dtype.kind in "if":
         with suppress(ValueError):
             return texts.astype(np.int64)

@@ -38,6 +38,11 @@ def find_layout(
     table_names.check_width(width)
     start, named = _start(rows, width, header, like)
     titles, first, body = rows[:start], rows[start], rows[start + named :]
+    for row in titles:
+        if len(row.cells) > 1 and all(map(cells.is_number, row.cells)):
+            raise ValueError(
+                f"line {row.line}: it has {len(row.cells):,} cells, but later rows have {width:,}"
+            )
     if not body:
         raise ValueError("it has a header but no rows")
 
@@ -99,12 +104,12 @@ def _split(head: str) -> tuple[str, list[Record]]:
     return best, rows
 
 
-def _is_value(text: str) -> bool:
+def is_value(text: str) -> bool:
     return cells.is_number(text) or dates.is_date(text)
 
 
 def _is_word(text: str) -> bool:
-    return not (cells.is_gap(text) or _is_value(text))
+    return not (cells.is_gap(text) or is_value(text))
 
 
 def _start(
@@ -147,7 +152,7 @@ def _header_follows(rows: list[Record], width: int) -> bool:
         filled = [cell for cell in row.cells if cell]
         if len(filled) >= min(3, width):
             below = [each.cells for each in rows if each.line > row.line]
-            return all(map(_is_word, filled)) and bool(below) and any(map(_is_value, below[0]))
+            return all(map(_is_word, filled)) and bool(below) and any(map(is_value, below[0]))
     return False
 
 
@@ -156,10 +161,10 @@ def _is_header(first: list[str], below: list[list[str]], like: Schema | None, li
     if like and like.origin.named:
         known = set(map(table_names.name_key, like.origin.columns))
         shared = sum(table_names.name_key(cell) in known for cell in set(first))
-        if 2 * shared > min(len(known), len(first)) or (shared and not any(map(_is_value, first))):
+        if 2 * shared > min(len(known), len(first)) or (shared and not any(map(is_value, first))):
             return True
     if not below:
-        return like is None and not any(map(_is_value, first))
+        return like is None and not any(map(is_value, first))
     # Count words above values, texts that recur below, and texts that are new to their column.
     step = len(first) // _COLUMNS_JUDGED + 1
     words = recurring = novel = 0
@@ -168,11 +173,11 @@ def _is_header(first: list[str], below: list[list[str]], like: Schema | None, li
         cell, column = first[place], [row[place] for row in below if not cells.is_gap(row[place])]
         if cells.is_gap(cell) or not column:
             continue
-        if _is_value(cell):
+        if is_value(cell):
             numbers.append(value := cells.number(cell, "."))
             others = [cells.number(text, ".") for text in column[:50]]
             outside += all(value > each for each in others) or all(value < each for each in others)
-        elif 2 * sum(map(_is_value, column[:20])) > len(column[:20]):
+        elif 2 * sum(map(is_value, column[:20])) > len(column[:20]):
             words += 1
         elif cell in column:
             recurring += 1

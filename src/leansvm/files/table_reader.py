@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from leansvm.files import table_labels, table_names
-from leansvm.files.cells import CellError
-from leansvm.files.columns import Spelling, identifiers, interpret
+from leansvm.files.cells import CellError, is_number
+from leansvm.files.columns import Spelling, feature, identifiers, interpret
 from leansvm.files.dataset import Dataset
 from leansvm.files.table import Column, NoRows, Origin, Schema, Table, Text, joined, kind_of
 from leansvm.files.table_names import choose, choose_all, quoted
@@ -37,6 +38,10 @@ class TableReader:
         self._files, self._settings = files, settings
         self._path, self._first = next(iter(files.items()))
         self._names, self._notes = self._first.names, list(self._first.notes)
+        for path, file in list(files.items())[1:]:
+            self._notes += [f"{path}: {line}" for line in file.notes]
+        self._spellings: dict[Any, str] = {}
+        self._utc = True
         self._sizes: list[int] = []
         #: Where each row stands in the files, once some have been skipped.
         self._positions: np.ndarray | None = None
@@ -82,7 +87,11 @@ class TableReader:
             sources, target = self._sources(like)
         used = {name: kind for name, kind in like.kinds.items() if kind}
         lenient = choose_all(self._settings.numbers, self._names, None)
-        as_text = {sources[name] for name, kind in used.items() if kind == "categories"}
+        self._utc = like.utc
+        by_us = {"categories"} | (
+            {"dates"} if not like.utc and isinstance(self._first, TextFile) else set()
+        )
+        as_text = {sources[name] for name, kind in used.items() if kind in by_us}
         wanted = [sources[name] for name in used]
         if target is not None and labels is not None:
             wanted.append(target)
@@ -173,7 +182,16 @@ class TableReader:
             column = column[self._positions]
         values = column
         if kind == "numbers" or (not typed and kind is None):
-            values = self._interpret(name, column, kind, False, dated=False)
+            try:
+                values = self._interpret(name, column, kind, False, dated=False)
+            except ValueError:
+                # Whatever 1,000 stands for, it is a class of its own.
+                if (
+                    kind
+                    or not isinstance(column, Text)
+                    or not all(map(is_number, column.values[column.counts > 0]))
+                ):
+                    raise
         if isinstance(values, np.ndarray) and values.dtype.kind == "f":
             if labels == "numbers" or not table_labels.are_classes(values):
                 return values
@@ -182,9 +200,9 @@ class TableReader:
         if not isinstance(column, Text):
             column = self._fetch([name], {name})[name][~missing]
         assert isinstance(column, Text)
-        if isinstance(self._first, ParquetFile) and name in self._first.booleans:
-            return (column.values == "true")[column.codes]
-        return table_labels.as_written(column, merge=kind_of(values) == "numbers")
+        y, spellings = table_labels.typed_labels(column, kind_of(values) == "numbers")
+        self._spellings = {} if typed else spellings
+        return y
 
     def _interpret(
         self,
@@ -197,10 +215,10 @@ class TableReader:
     ) -> Column:
         settings, first = self._settings, self._first
         spelling = Spelling(
-            settings.decimal, first.decimal, settings.dates, order, first.doubtful_point
+            settings.decimal, first.decimal, settings.dates, order, first.doubtful_point, self._utc
         )
         try:
-            found, order = interpret(
+            found, order = (feature if dated else interpret)(
                 name, column, spelling if dated else spelling._replace(dates="dmy"), kind, lenient
             )
         except CellError as error:
@@ -227,6 +245,7 @@ class TableReader:
             notes=tuple(self._notes),
             settings=settings,
             n_parts=len(self._files),
+            spellings=self._spellings,
         )
 
 

@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from leansvm.files.table_records import SPACES
 
@@ -23,6 +24,8 @@ class Settings:
     decimal: str | None = None
     dates: str | None = None
     encoding: str | None = None
+    #: The folder below which names such as year=2024 are columns.
+    root: Path | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None:

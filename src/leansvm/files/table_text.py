@@ -7,14 +7,16 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from leansvm.files import cells
+from leansvm.files.columns import as_dates
 from leansvm.files.database import Database, first_line, literal
 from leansvm.files.table import Column, Schema
-from leansvm.files.table_layout import find_layout
-from leansvm.files.table_records import SPACES, Record, head_records, records
+from leansvm.files.table_layout import find_layout, is_value
+from leansvm.files.table_records import SPACES, Record, bounded_lines, head_records, records
 from leansvm.files.table_settings import Settings
 
 _HEAD_LINES = 300
@@ -39,12 +41,20 @@ def _head(path: Path, encoding: str) -> str:
     """The first lines of a text file. Bytes that are not text are left for the parser to report."""
     lines, size = [], 0
     with path.open(encoding=encoding, errors="replace", newline="") as text:
-        for line in text:
+        for line in bounded_lines(text):
             lines.append(line)
             size += len(line)
             if len(lines) >= _HEAD_LINES or (size > _HEAD_SIZE and len(lines) >= 10):
                 break
-    return "".join(lines).removeprefix(_MARK)
+    return "".join(lines)
+
+
+def check_is_text(head: str) -> None:
+    if "\0" in head:
+        raise ValueError(
+            "it has zero bytes, so it is not text in UTF-8, and it is not IDX, .npz or "
+            "Parquet; for text in UTF-16, give --encoding utf-16-le"
+        )
 
 
 class TextFile:
@@ -55,11 +65,7 @@ class TextFile:
     ) -> None:
         self._database, self._path, self._encoding = database, path, encoding
         head = _head(path, encoding)
-        if "\0" in head:
-            raise ValueError(
-                "it has zero bytes, so it is not text in UTF-8, and it is not IDX, .npz or "
-                "Parquet; for text in UTF-16, give --encoding utf-16-le"
-            )
+        check_is_text(head)
         if re.match(r'\s*(\[\s*)?\{\s*"', head):
             raise ValueError("it is JSON; save it as CSV or Parquet")
         self.layout = layout = find_layout(head, settings.separator, settings.header, like)
@@ -75,6 +81,8 @@ class TextFile:
         self.doubtful_point = layout.separator == ";" or (
             len(marks) > 1 and layout.separator != ","
         )
+        # Each line of predictions must belong to a row of the file, even to one of empty cells.
+        self._keeps_empty, self._has_totals = like is not None, False
         self._has_totals = self._ends_in_totals()
         self.notes += ["Skipped the last row, which holds totals."] * self._has_totals
         self._parsed: tuple[Path, str, int] | None = None
@@ -90,14 +98,33 @@ class TextFile:
                 self._parsed = path, self._separator, int(self.named)
 
     def _ends_in_totals(self) -> bool:
-        """Whether the last row starts with the word Total, as none of the first rows does."""
+        """Whether the last row starts with the word Total, and cannot be a row of data."""
         with self._path.open("rb") as stream:
             stream.seek(max(0, self._path.stat().st_size - _HEAD_SIZE) // 4 * 4)
             lines = stream.read().decode(self._encoding, "replace").splitlines()
         last = head_records("\n".join(lines[-20:]), self.layout.separator)[-1:]
-        others = [row.cells[0] for row in self.layout.rows[:-1]]
-        totals = [bool(_TOTALS.fullmatch(cell)) for cell in (*others, *(r.cells[0] for r in last))]
-        return len(others) > 1 and totals[-1] and not any(totals[:-1])
+        if len(self.layout.rows) < 3 or not last or not _TOTALS.fullmatch(last[0].cells[0]):
+            return False
+        word, *figures = last[0].cells
+        mark = self._given_decimal or self.decimal or "."
+        sums, terms, firsts = np.zeros(len(figures)), np.zeros(len(figures)), set()
+        for row, _ in pairwise(self.records()):
+            numbers = np.nan_to_num(
+                [cells.number(cell, mark) for cell in row.cells[1 : len(sums) + 1]]
+            )
+            sums[: len(numbers)] += numbers
+            terms[: len(numbers)] += numbers != 0
+            firsts.add(
+                None
+                if is_value(row.cells[0]) or cells.is_gap(row.cells[0])
+                else row.cells[0].lower()
+            )
+        adds_up = np.isclose(
+            [cells.number(cell, mark) for cell in figures], sums, rtol=1e-3, atol=0
+        )
+        return word.lower() not in firsts and bool(
+            firsts == {None} or np.any(adds_up & (terms > 1))
+        )
 
     def fetch(self, places: Sequence[int], as_text: set[int]) -> list[Column]:
         """Some columns. Where a cell is unlike those of the first rows, a number is infinite."""
@@ -124,7 +151,7 @@ class TextFile:
             return "dates", ""
         mark = self._given_decimal or cells.decimal_mark(first[:5]) or self.decimal
         mark = mark or ("" if self.doubtful_point else ".")
-        plain = re.compile(rf"[+-]?\d*[{mark}\d]?\d*(?<=\d)([eE][+-]?\d+)?", re.ASCII)
+        plain = re.compile(rf"(?!0\d)[+-]?\d*[{mark}\d]?\d*(?<=\d)([eE][+-]?\d+)?", re.ASCII)
         return "numbers" if all(map(plain.fullmatch, first)) else "categories", mark
 
     def _load(
@@ -133,16 +160,26 @@ class TextFile:
         columns = [f"s{place}" for place in range(len(self.names))]
         types = ", ".join(f"{column}: 'VARCHAR'" for column in columns)
         values = [_cast(columns[place], *kind) for place, kind in kinds.items()]
+        filled = f"regexp_matches(concat({', '.join(columns)}), {literal(_NOT_SPACE)})"
+        values.append(f"(CASE WHEN s0 BETWEEN '!' AND '~' THEN true ELSE {filled} END)::DOUBLE")
         chosen = ", ".join(f"{value} AS c{at}" for at, value in enumerate(values))
         query = (
             f"SELECT {chosen} FROM read_csv({literal(path)}, auto_detect = false, header = false, "
             f"skip = {skip}, delim = {literal(separator)}, quote = '\"', escape = '\"', "
             "compression = 'none', strict_mode = true, hive_partitioning = false, "
-            f"columns = {{{types}}}) WHERE CASE WHEN s0 BETWEEN '!' AND '~' THEN true "
-            f"ELSE regexp_matches(concat({', '.join(columns)}), {literal(_NOT_SPACE)}) END"
+            f"columns = {{{types}}})"
         )
-        rows = slice(-1 if self._has_totals else None)
-        return self._database.fetch(query, [kind for kind, _ in kinds.values()], rows)
+        wanted = [kind for kind, _ in kinds.values()]
+        *found, marks = self._database.fetch(
+            query, [kind if kind == "categories" else "numbers" for kind in [*wanted, "marks"]]
+        )
+        rows = np.flatnonzero(np.asarray(marks))[: -1 if self._has_totals else None]
+        whole = len(rows) and (self._keeps_empty or rows[-1] + 1 == len(rows))
+        kept: list[Any] = [column[slice(rows[-1] + 1) if whole else rows] for column in found]
+        return [
+            as_dates(column) if kind == "dates" and not np.isinf(column).any() else column
+            for column, kind in zip(kept, wanted, strict=True)
+        ]
 
     def _rewritten(self) -> Path:
         """The rows as plain CSV in UTF-8."""
@@ -150,6 +187,8 @@ class TextFile:
         with path.open("w", encoding="utf-8", newline="") as target:
             writer = csv.writer(target)
             for line, _, row in self.records():
+                if not any(row):
+                    row = [""] * width
                 if len(row) < width or any(row[width:]):
                     raise ValueError(
                         f"line {line}: it has {len(row):,} cell{'s' * (len(row) > 1)}, but the "
@@ -162,14 +201,14 @@ class TextFile:
     def records(self) -> Iterator[Record]:
         """The rows of data."""
         above = [*self.layout.titles, *filter(None, [self.layout.header])]
-        found = islice(records(self._lines(), self.layout.separator), len(above), None)
+        rows = records(self._lines(), self.layout.separator, empty=self._keeps_empty)
+        found = _up_to_last_filled(row for row in rows if not above or row.line > above[-1].line)
         return (row for row, _ in pairwise(found)) if self._has_totals else found
 
     def _lines(self) -> Iterator[str]:
         with self._path.open(encoding=self._encoding, newline="") as text:
             try:
-                yield text.readline().removeprefix(_MARK)
-                yield from text
+                yield from bounded_lines(text)
             except UnicodeError:
                 content = self._path.read_bytes().decode(self._encoding, "replace")
                 before = io.StringIO(content.partition("\ufffd")[0] + ".", newline="")
@@ -183,19 +222,32 @@ class TextFile:
         return f"line {next(islice(self.records(), row, None)).line}"
 
 
+def _up_to_last_filled(rows: Iterator[Record]) -> Iterator[Record]:
+    waiting = []
+    for row in rows:
+        waiting.append(row)
+        if any(row.cells):
+            yield from waiting
+            waiting.clear()
+
+
 def _cast(column: str, kind: str, mark: str) -> str:
     """SQL for a column's values."""
     if kind == "categories":
         return f"coalesce({column}, '')"
     if kind == "dates":
-        # The first 19 characters leave out the time zone.
-        text = f"CASE WHEN strlen({column}) > 19 THEN left(trim({column}), 19) ELSE {column} END"
-        value = f"epoch(try_cast({text} AS TIMESTAMP))"
+        # The cast that knows of zones is the slower one.
+        plain = f"strlen({column}) <= 16 OR {column} LIKE '____-__-_____:__:__'"
+        local, zoned = (
+            f"floor(epoch(try_cast({column} AS {as_})))" for as_ in ("TIMESTAMP", "TIMESTAMPTZ")
+        )
+        value = f"CASE WHEN {plain} THEN {local} ELSE {zoned} END"
         value = f"CASE WHEN instr({column}, '-') > 4 THEN {value} END"
     else:
         text = column if mark == "." else f"replace({column}, '.', 'x')"
         text = f"replace({text}, ',', '.')" if mark == "," else text
-        value = f"try_cast({text} AS DOUBLE)"
+        # A leading zero may make a code, which is for the reader to judge.
+        value = f"CASE WHEN {column} NOT BETWEEN '00' AND '0:' THEN try_cast({text} AS DOUBLE) END"
     gap = f"{column} IS NULL OR regexp_full_match({column}, {_GAP})"
     return f"coalesce({value}, CASE WHEN {gap} THEN 'nan'::DOUBLE ELSE 'inf'::DOUBLE END)"
 

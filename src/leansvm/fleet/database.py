@@ -24,7 +24,10 @@ class Database:
             self._connection = sqlite3.connect(self._path, timeout=60, check_same_thread=False)
             opened.callback(self._connection.close)
             version = _version(self._connection, self._path)
-            self._connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL")
+            # On macOS, only fullfsync gets a commit past the drive's own cache.
+            self._connection.executescript(
+                "PRAGMA fullfsync=ON; PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL"
+            )
             if not version:
                 self._connection.executescript(
                     f"BEGIN; {schema}; PRAGMA user_version={VERSION}; COMMIT"

@@ -171,7 +171,8 @@ class Hub:
     def _count(self, db: sqlite3.Connection, cause: str, reason: str) -> None:
         query = "INSERT INTO rejections VALUES (?1, 1, ?2)"
         db.execute(
-            f"{query} ON CONFLICT DO UPDATE SET count = count + 1, last = ?2", [cause, reason]
+            f"{query} ON CONFLICT (cause) DO UPDATE SET count = count + 1, last = ?2",
+            [cause, reason],
         )
         if cause not in self._reported:  # A flood must not fill the log.
             self._reported.add(cause)
