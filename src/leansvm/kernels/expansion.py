@@ -81,28 +81,34 @@ class Expansion:
         self, rows: Rows, team: Team, decisive: float | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The sums, and the bounds on what float32 has cost them."""
-        count, local = len(rows.half_norms), self._activation.kind == RBF
-        sums, bounds = np.empty((count, self._outputs + 1)), np.full(count, np.inf)
+        every = np.arange(len(rows.half_norms))
+        if not self._error:
+            return self._apply(rows, every, self._double, self._weights, team), np.zeros(len(every))
+        with np.errstate(over="ignore", invalid="ignore"):
+            rounding = CAUTION * self._repeats * roundings(self._activation, rows, SINGLE)
+            bounds = np.where(rounding < 1e12, rounding * self._length, np.inf)
+        if bounds.max() < self._error and decisive is None:
+            return self._apply(rows, every, self._single, self._weights, team), bounds
 
-        def score(which: np.ndarray, like: np.ndarray) -> None:
-            if len(which):
-                columns = self._single if like is SINGLE else self._double
-                sums[which if len(which) < count else slice(None)] = apply(
-                    self._activation, rows, which, columns, self._weights, self._outputs, team
-                )
-
-        if self._error:
-            with np.errstate(over="ignore", invalid="ignore"):
-                rounding = CAUTION * self._repeats * roundings(self._activation, rows, SINGLE)
-                hopeful = rounding * self._length < self._error * (_HOPE if local else 1)
-            score(tried := np.flatnonzero(hopeful & (rounding < 1e12)), SINGLE)
-            length = self._peak * np.sqrt(sums[tried, -1]) if local else np.inf
-            bounds[tried] = rounding[tried] * np.minimum(self._length, length)
+        local, sums = self._activation.kind == RBF, np.empty((len(every), self._outputs))
+        if len(tried := np.flatnonzero(bounds < self._error * (_HOPE if local else 1))):
+            found = self._apply(
+                rows, tried, self._single, self._weights._replace(squares=local), team
+            )
+            sums[tried] = found[:, : self._outputs]
+            if local:
+                own = rounding[tried] * self._peak * np.sqrt(found[:, -1])
+                bounds[tried] = np.minimum(bounds[tried], own)
             if decisive is not None:
-                bounds[tried[np.abs(sums[tried, 0] - decisive) <= bounds[tried]]] = np.inf
-        score(rest := np.flatnonzero(~(bounds < self._error)), DOUBLE)
-        bounds[rest] = 0
-        return sums[:, :-1], bounds
+                bounds[tried[np.abs(found[:, 0] - decisive) <= bounds[tried]]] = np.inf
+        if len(rest := np.flatnonzero(~(bounds < self._error))):
+            sums[rest], bounds[rest] = self._apply(rows, rest, self._double, self._weights, team), 0
+        return sums, bounds
+
+    def _apply(
+        self, rows: Rows, which: np.ndarray, columns: Columns, weights: Weights, team: Team
+    ) -> np.ndarray:
+        return apply(self._activation, rows, which, columns, weights, self._outputs, team)
 
 
 def _deviation(terms: sparse.csr_array) -> float:

@@ -197,11 +197,8 @@ def apply(
     outputs: int,
     team: Team,
 ) -> np.ndarray:
-    """`K(rows[which], columns) @ weights`, in the precision of the columns.
-
-    One more column holds the sum of each row's squared kernel values, if they are positive.
-    """
-    sums = np.empty((len(which), outputs + 1))
+    """`K(rows[which], columns) @ weights`, in the precision of the columns."""
+    sums = np.empty((len(which), outputs + weights.squares))
     unused = Block(columns.values[:0])
     team.map(
         lambda part: sweep(activation, rows, which[part], columns, weights, sums[part], unused),

@@ -24,6 +24,13 @@ def stacked(parts: Sequence[Matrix]) -> Matrix:
     return np.concatenate(parts)
 
 
+def moved(X: Matrix, origin: np.ndarray) -> Matrix:
+    """`X - origin`. Sparse rows stay sparse where the origin is zero."""
+    if not sparse.issparse(X):
+        return X - origin
+    return sparse.csr_array(X) - sparse.csr_array(origin[None])[np.zeros(X.shape[0], int)]
+
+
 def extremes(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and the highest value of each column."""
     return np.ravel(as_dense(X.min(axis=0))), np.ravel(as_dense(X.max(axis=0)))

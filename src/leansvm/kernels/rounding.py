@@ -21,6 +21,7 @@ import math
 
 import numpy as np
 
+from leansvm.kernels.jit import summing
 from leansvm.kernels.rows import FAR, GROUP, Rows
 from leansvm.kernels.tiles import POWER, RBF, Activation
 
@@ -62,8 +63,17 @@ def error_bounds(
     rounding: np.ndarray, size: np.ndarray, terms: np.ndarray, mixed: bool = False
 ) -> np.ndarray:
     """The bound for rows with this e and s. The `terms` are b s, perhaps in `mixing` order."""
-    summing = UNIT * (2 if mixed else math.sqrt(len(terms))) * np.abs(terms).sum()
-    return CAUTION * math.sqrt(np.square(terms).sum()) * rounding + summing * size
+    of_rounding, of_size = bound_factors(terms, mixed)
+    return of_rounding * rounding + of_size * size
+
+
+@summing
+def bound_factors(terms: np.ndarray, mixed: bool) -> tuple[float, float]:
+    """What e and s are multiplied by."""
+    squares = total = count = 0.0
+    for term in terms:
+        squares, total, count = squares + term * term, total + abs(term), count + (term != 0)
+    return CAUTION * math.sqrt(squares), UNIT * (2 if mixed else math.sqrt(count)) * total
 
 
 def mixing(count: int) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from leansvm.kernels.jit import compiled, summing
-from leansvm.kernels.matrices import Matrix, as_dense, extremes
+from leansvm.kernels.matrices import Matrix, as_dense, extremes, moved
 from leansvm.kernels.simd import element
 
 # A stored entry costs about as much as three dense ones, and a sparse row has a fixed cost too.
@@ -87,7 +87,7 @@ class Frame(NamedTuple):
         count, width = X.shape
         if sparse.issparse(X) and not self.dense:
             if self.origin.any():
-                X = sparse.csr_array(X) - sparse.csr_array(self.origin[None])[np.zeros(count, int)]
+                X = moved(X, self.origin)
             if not X.has_canonical_format:
                 X = X.copy()
                 X.sum_duplicates()

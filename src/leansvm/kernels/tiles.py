@@ -68,6 +68,8 @@ class Weights(NamedTuple):
     values: np.ndarray
     outputs: np.ndarray
     starts: np.ndarray
+    #: Whether the last output is instead the sum of the squares of the RBF values.
+    squares: bool = False
 
 
 @compiled
@@ -82,8 +84,7 @@ def sweep(
 ) -> None:
     """Evaluate the kernel K of `rows[which]` and `columns`, in one of two ways.
 
-    If the block has a stride, fill it, in whole vectors. If not, set `sums = K @ weights`, and
-    put the sum of each row's squared values in one more column.
+    If the block has a stride, fill it, in whole vectors. If not, set `sums = K @ weights`.
     """
     stride = block.stride
     like = columns.values
@@ -111,14 +112,15 @@ def sweep(
             if far:
                 _mend(panel, slots, half_norms, columns, start, stop, scattered[:height], tile)
             total = squares = zeros(like)
+            own = load(half_norms, 0) * factor
             for j in range(start, stop):
                 value = load(tile, (j - start) * width)
                 if activation.kind == RBF:
-                    if differences:
-                        value = value * -0.5
-                    elif not far:
-                        value = value - (load(half_norms, 0) + element(columns.half_norms, j))
-                    value = exp2(smaller(larger(value * factor, _LOWEST_EXPONENT), 0.0))
+                    if differences or far:
+                        value = value * (factor if far else -0.5 * factor)
+                    else:
+                        value = value * factor - (own + element(columns.half_norms, j) * factor)
+                    value = exp2(smaller(larger(value, _LOWEST_EXPONENT), 0.0))
                 elif activation.kind == POWER:
                     base, value = value * factor + activation.offset, zeros(like) + 1.0
                     power = activation.degree
@@ -131,7 +133,8 @@ def sweep(
                     value = exp2(smaller(larger(value, _LOWEST_EXPONENT), -_LOWEST_EXPONENT))
                     value = (value - 1.0) / (value + 1.0)
 
-                squares = add_square(squares, larger(value, _NEGLIGIBLE))
+                if weights.squares:
+                    squares = add_square(squares, value + _NEGLIGIBLE)
                 if stride:
                     store(block.values, j * stride + place, value)
                     store(tile, (j - start) * width, value)
@@ -149,6 +152,7 @@ def sweep(
                     total = total + value * element(weights.values, j)
             if not stride:
                 accumulate(totals, 0, total, 1.0)
+            if weights.squares:
                 accumulate(totals, len(totals) - width, squares, 1.0)
             for lane in range(len(members) if block.mirrored else 0):
                 for j in range(start, stop):

@@ -134,20 +134,22 @@ def solve(
     if not sparse.issparse(X):
         X = np.ascontiguousarray(X)  # Each sparse product would copy any other layout.
     problem = _Problem(X, signs, weights / weights.sum(), alpha)
-    _count, width = X.shape
-    # The better constant is the larger class's, and the start for all that follows.
-    side = 1.0 if problem.shares @ signs > 0 else -1.0
-    best, pivots, proven = _point(problem, np.zeros(width), side, 1.0 * (signs != side)), 0, False
+    _count, _width = X.shape
+    best, pivots, proven = None, 0, False
     for attempt in _attempts(problem, start):
         try:
             point, more = attempt()
         except Unsolved:
             continue
-        pivots, proven = pivots + more, is_optimal(X, signs, problem.shares, alpha, *point[:3])
-        if proven or _objective(problem, point) < _objective(problem, best):
+        pivots, proven = pivots + more, is_optimal(X, signs, problem.shares, alpha, *point)
+        if proven or best is None or _objective(problem, point) < _objective(problem, best):
             best = point
         if proven:
             break
+    if best is None or not proven:
+        side = 1.0 if problem.shares @ signs > 0 else -1.0
+        constant = _point(problem, np.zeros(X.shape[1]), side, 1.0 * (signs != side))
+        best = min(best or constant, constant, key=partial(_objective, problem))
     support, objective = np.flatnonzero(best.dual), _objective(problem, best)
     return L1Solution(*best[:2], support, best.dual[support], objective, pivots, proven)
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from leansvm.kernels.linear import exact_origin
-from leansvm.kernels.matrices import Matrix, as_dense
+from leansvm.kernels.matrices import Matrix, as_dense, moved
 from leansvm.kernels.rounding import UNIT
 from leansvm.solvers.l1_inner import Floats
 
@@ -25,35 +25,30 @@ def is_optimal(
     coef: Floats,
     intercept: float,
     dual: Floats,
+    slack: Floats,
 ) -> bool:
     """Whether u = `dual * shares` is feasible, and has the objective of the model, in float64."""
-    rows = np.flatnonzero(dual)
-    u, support = dual[rows] * shares[rows], X[rows]
-    if not len(rows):
-        return not alpha * np.abs(coef).sum() and bool(
-            np.all(signs * (X @ coef + intercept) > 1 - PRECISION)
-        )
+    u, length = dual * shares, np.abs(coef).sum()
+    # Most rows of a wide set have no u, and most of a tall one would be slow to pick.
+    rows = np.flatnonzero(u) if 8 * np.count_nonzero(u) < len(u) or X.shape[1] > 8 else slice(None)
+    pulls, support = (u * signs)[rows], X[rows]
     # A column far from zero would lend its size to the allowance, and hide its own constraint.
-    if len(origin := exact_origin(support)):
-        shift = (
-            sparse.csr_array(origin[None])[np.zeros(len(rows), int)]
-            if sparse.issparse(X)
-            else origin
-        )
-        support = support - shift
-    magnitudes = abs(support)
-    pressure, terms = np.abs((u * signs[rows]) @ support), u @ magnitudes
-    feasible = np.all(pressure <= alpha + PRECISION * (alpha + terms))
+    if len(pulls) and len(origin := exact_origin(support)):
+        support = moved(support, origin)
+    excess = np.abs(pulls @ support) - alpha * (1 + PRECISION)
+    if len(over := np.flatnonzero(excess > 0)):
+        excess[over] -= PRECISION * (np.abs(pulls) @ abs(support[:, over]))
 
-    used, slack = np.flatnonzero(coef), 1 - signs * (X @ coef + intercept)
-    # Each slack is off by at most this, which counts against the rows that may have a loss.
-    errors = (len(used) + 2) * UNIT * (abs(X[:, used]) @ np.abs(coef[used]) + abs(intercept) + 1)
-    objective = shares @ np.maximum(slack + errors, 0) + alpha * np.abs(coef).sum()
-    return bool(
-        feasible
-        and abs(u @ signs[rows]) <= PRECISION * u.sum()
-        and abs(objective - u.sum()) <= PRECISION * objective + 1e-9
-    )
+    objective, total = shares @ np.maximum(slack, 0) + alpha * length, u.sum()
+    allowed = PRECISION * objective + 1e-9 - abs(objective - total)
+    # A slack is off by at most the grain times its terms, which counts where there may be a loss.
+    grain, used = (np.count_nonzero(coef) + 2) * UNIT, np.flatnonzero(coef)
+    values = X.data if sparse.issparse(X) else X[:, used] if 8 * len(used) < len(coef) else X
+    largest = max(values.max(initial=0), -values.min(initial=0))
+    if (hidden := grain * (largest * length + abs(intercept) + 1)) > allowed:
+        errors = grain * (abs(X[:, used]) @ np.abs(coef[used]) + abs(intercept) + 1)
+        hidden = shares @ (np.maximum(slack + errors, 0) - np.maximum(slack, 0))
+    return bool(excess.max() <= 0 and abs(pulls.sum()) <= PRECISION * total and hidden <= allowed)
 
 
 def usual(values: Floats, count: int) -> tuple[float, float]:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from leansvm.kernels.gram import DOUBLE, Gram, Space
-from leansvm.kernels.rounding import CAUTION
+from leansvm.kernels.jit import compiled
+from leansvm.kernels.rounding import CAUTION, bound_factors
 from leansvm.kernels.threads import Team
 from leansvm.solvers.problem import (
     Problem,
@@ -51,7 +52,7 @@ class Work:
     def apply(self, which: np.ndarray, columns: np.ndarray, by: np.ndarray) -> np.ndarray:
         """`K[which][:, columns] @ by`."""
         which, columns, by, repeats = self._merged(which, columns, by)
-        self.applied += np.square(by * self.gram.sizes[columns]).sum()
+        self.applied += (bound_factors(by * self.gram.sizes[columns], False)[0] / CAUTION) ** 2
         if not len(which) * len(columns):
             return np.zeros(len(which))[repeats]
         return self.gram.apply(which, columns, by, self.precision, self.team)[repeats]
@@ -160,17 +161,19 @@ class WholePool(Pool):
         return self.work.obstacle(self.b)
 
     def verify(self, tol: float) -> float:
-        work, before = self.work, self.b.copy()
-        snap(self.b, self.lower, self.upper, self._sizes)
-        self.errors += np.sum(np.abs(self.b - before) * self._sizes) * self._sizes
-        self.errors += CAUTION * work.applied**0.5 * work.gram.rounding(work.precision)[self.rows]
-        self.errors += work.gram.error_bounds(self.rows, self.rows, self.b)
+        work, gram = self.work, self.work.gram
+        moved = snap(self.b, self.lower, self.upper, self._sizes, 0.0)
+        of_rounding, of_size = bound_factors(self.b * self._sizes, False)
+        of_rounding = max(of_rounding, CAUTION * work.applied**0.5)
+        self.errors += of_rounding * gram.rounding(work.precision)[self.rows]
+        self.errors += (moved + of_size) * self._sizes
         work.precision, work.applied, self.noise = DOUBLE, 0.0, 0.0
         rough = np.ones(len(self), bool)
         while len(unsure := np.flatnonzero(rough & ~(self.errors < self._slack(self)))):
             sums, bounds = work.check(self.rows[unsure], self.rows, self.b, tol)
             exact, rough[unsure] = self.targets[unsure] - sums, False
-            self.errors[rough] *= underestimate(exact - self.r[unsure], self.errors[unsure], tol)
+            if (factor := underestimate(exact - self.r[unsure], self.errors[unsure], tol)) > 1:
+                self.errors[rough] *= factor
             self.r[unsure], self.errors[unsure] = exact, bounds
         return widest_gap(self.lower, self.upper, self.b, self.r, self.errors, self.split)
 
@@ -190,13 +193,17 @@ class WholePool(Pool):
         return self._for_rows(fill_slack, judge.survey(0.0))
 
 
+@compiled
 def underestimate(errors: np.ndarray, bounds: np.ndarray, tol: float) -> float:
     """If these errors come near their bounds, the factor by which to widen all others.
 
     The bounds take errors to be independent, and those of equal rows are not. An error far below
     `tol` says nothing about the bounds that are large enough to matter.
     """
-    return max(1.0, 2 * np.max(np.abs(errors) / (bounds + tol / 100), initial=0))
+    factor = 1.0
+    for i in range(len(errors)):
+        factor = max(factor, 2 * abs(errors[i]) / (bounds[i] + tol / 100))
+    return factor
 
 
 def distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

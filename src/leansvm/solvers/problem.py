@@ -50,25 +50,25 @@ def rebalanced(b: np.ndarray, lower: np.ndarray, upper: np.ndarray, total: float
     return b
 
 
+@compiled
 def snap(
-    b: np.ndarray, lower: np.ndarray, upper: np.ndarray, sizes: np.ndarray, scale: float = 0.0
-) -> None:
+    b: np.ndarray, lower: np.ndarray, upper: np.ndarray, sizes: np.ndarray, scale: float
+) -> float:
     """Bind the coefficients that only rounding keeps free, lest they pin the intercept.
 
     `sizes` are those of the rows. A large row keeps a tiny coefficient, which may be all that it
-    needs. `scale` is that of any larger numbers that the coefficients were computed from.
+    needs. `scale` is that of any larger numbers that the coefficients were computed from. Return
+    the sum of the changes times the sizes.
     """
-    _snap(b, lower, upper, sizes, 1e-13 * max(scale, np.abs(b).max()), float(sizes.max()))
-
-
-@compiled
-def _snap(
-    b: np.ndarray, lower: np.ndarray, upper: np.ndarray, sizes: np.ndarray, reach: float, top: float
-) -> None:
+    largest = moved = 0.0
+    for i in range(len(b)):
+        scale, largest = max(scale, abs(b[i])), max(largest, sizes[i])
     for i in range(len(b)):
         bound = lower[i] if b[i] - lower[i] < upper[i] - b[i] else upper[i]
-        if abs(b[i] - bound) < reach and abs(b[i] - bound) * sizes[i] * top < 1e-6:
-            b[i] = bound
+        change = abs(b[i] - bound)
+        if change < 1e-13 * scale and change * sizes[i] * largest < 1e-6:
+            b[i], moved = bound, moved + change * sizes[i]
+    return moved
 
 
 class Solution(NamedTuple):

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from leansvm.kernels.matrices import Matrix, as_dense, extremes
+from leansvm.kernels.matrices import Matrix, as_dense, extremes, moved
 from leansvm.solvers.problem import Problem, Solution, Status, groups_of, widest_gap
 
 _SHRINKAGES = 1.0, *0.5 ** np.arange(1, 12), 0.0
@@ -42,10 +42,8 @@ class Taming(NamedTuple):
     factors: np.ndarray
 
     def __call__(self, X: Matrix) -> Matrix:
-        if not sparse.issparse(X):
-            return (X - self.origin) * self.factors
-        moved = sparse.csr_array(X) - sparse.csr_array(self.origin[None])[np.zeros(X.shape[0], int)]
-        return moved @ sparse.diags_array(self.factors)
+        X = moved(X, self.origin)
+        return X @ sparse.diags_array(self.factors) if sparse.issparse(X) else X * self.factors
 
     def undo(self, attempt: Attempt) -> Attempt:
         """The same model, for rows as they were."""

@@ -29,7 +29,7 @@ def solve_tiny(gram: Gram, problem: Problem, tol: float, team: Team) -> Solution
     steps = smo(
         K, lower, upper, b, residuals(), split, (0.0, 0.0), AIM * goal, _STEPS_A_ROW * count
     )
-    snap(b, lower, upper, gram.sizes[rows])
+    snap(b, lower, upper, gram.sizes[rows], 0.0)
     state = survey_groups(lower, upper, b, r := residuals(), split, goal)
     error = gram.error_bounds(rows, rows, b).max()
     if not (state.gap <= goal and state.gap + 2 * error <= tol):
