@@ -38,7 +38,7 @@ def are_classes(numbers: np.ndarray) -> bool:
     return len(values) <= FEW_CLASSES or len(numbers) >= (2 if numbered else 20) * len(values)
 
 
-def typed_labels(column: Text, numeric: bool) -> tuple[np.ndarray, dict[Any, str]]:
+def typed_labels(column: Text, numeric: bool, literal: bool) -> tuple[np.ndarray, dict[Any, str]]:
     """Labels as integers or booleans if all plainly are, or else as text, and their spellings.
 
     If they are `numeric`, 1 and 1.0 are one label, with the spelling that more rows have.
@@ -47,7 +47,7 @@ def typed_labels(column: Text, numeric: bool) -> tuple[np.ndarray, dict[Any, str
     used = np.flatnonzero(counts)
     texts = column.values[used].tolist()
     keys: list[Any] = texts
-    if {text.lower() for text in texts} <= {"true", "false"}:
+    if not literal and {text.lower() for text in texts} <= {"true", "false"}:
         keys = [text.lower() == "true" for text in texts]
     elif numeric:
         keys = list(map(cells.plain, texts))

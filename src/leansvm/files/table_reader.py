@@ -200,7 +200,7 @@ class TableReader:
         if not isinstance(column, Text):
             column = self._fetch([name], {name})[name][~missing]
         assert isinstance(column, Text)
-        y, spellings = table_labels.typed_labels(column, kind_of(values) == "numbers")
+        y, spellings = table_labels.typed_labels(column, kind_of(values) == "numbers", kind == "categories" and not typed)
         self._spellings = {} if typed else spellings
         return y
 
