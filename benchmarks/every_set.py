@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from benchmarks.workloads import Data
-from leansvm.cli.data import read_training
-from leansvm.cli.options import DataOptions
 from leansvm.estimators.scaling import AutoScaler
+from leansvm.workflows.options.common import TrainingOptions
+from leansvm.workflows.steps.data import read_training
 
 MAX_CATEGORIES = 50  # a text column with more is a name or an identifier
 
@@ -32,7 +32,7 @@ def _split(X: Any, y: np.ndarray, in_time: bool = False) -> Data:
 
 
 def _files(folder: Path, train: str, test: str | None = None) -> Data:
-    data = read_training(str(folder / train), test and str(folder / test), DataOptions())
+    data = read_training(str(folder / train), TrainingOptions(test=test and str(folder / test)))
     return Data(data.X, data.y, data.test.X, data.test.y) if data.test else _split(data.X, data.y)
 
 

@@ -13,7 +13,7 @@ from sklearn.datasets import make_blobs
 from benchmarks.mosquitto import PROGRAM, Mosquitto
 from leansvm import SVC
 from leansvm.fleet import Hub, HubService, read_rows
-from leansvm.fleet.outbox import Outbox
+from leansvm.fleet.sensor.outbox import Outbox
 
 LINEAR = SVC(kernel="linear")
 

@@ -12,11 +12,11 @@ from sklearn.datasets import load_digits, make_blobs
 
 from leansvm import L1SVC, SVC
 from leansvm.selection import CompactSelector, RandomSelector, StreamSelector
-from leansvm.selection.batches import Batch
 from leansvm.selection.draws import dealt
-from leansvm.selection.pair_trials import PairTrials
-from leansvm.selection.trials import RefitTrials, Watched
-from leansvm.selection.window import drifts, latest
+from leansvm.selection.online.batches import Batch
+from leansvm.selection.online.window import drifts, latest
+from leansvm.selection.search.pair_trials import PairTrials
+from leansvm.selection.search.trials import RefitTrials, Watched
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 LINEAR = SVC(kernel="linear")

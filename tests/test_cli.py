@@ -9,9 +9,9 @@ import pytest
 from sklearn.datasets import dump_svmlight_file, load_digits, load_wine
 
 from leansvm import SVC, load, save
-from leansvm.cli import evaluation, models
-from leansvm.cli.options import Scale
 from leansvm.estimators.scaling import METHODS
+from leansvm.workflows.options.common import Scale
+from leansvm.workflows.steps import evaluation, models
 
 X, Y = load_wine(return_X_y=True)
 

@@ -15,10 +15,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from leansvm import L1SVC, SVC, SVCCV, SVR, load, save
-from leansvm.cli import evaluation
-from leansvm.estimators import folds
+from leansvm.estimators.fitting import folds
 from leansvm.estimators.pipelines import tune
 from leansvm.estimators.targets import StandardTargets
+from leansvm.workflows.steps import evaluation
 
 X, Y = load_wine(return_X_y=True)
 ROWS, PRICES = make_friedman1(300, 5, noise=0.1, random_state=0)

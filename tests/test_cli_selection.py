@@ -11,9 +11,9 @@ from sklearn.datasets import dump_svmlight_file, load_wine
 from test_excerpts import idx_bytes
 
 from leansvm import load
-from leansvm.cli.methods import Method
 from leansvm.files import built_in, read
 from leansvm.files.dataset import Dataset
+from leansvm.selection import METHODS
 
 X, Y = load_wine(return_X_y=True)
 QUICK = "--budgets 3,12 --repeats 3 --thresholds 0.5 --alphas 0.05 --levels 50,99.99%"
@@ -99,7 +99,7 @@ def test_classes_of_one_row(run):
 
 def test_compare_measures_every_method(run):
     facts = run(f"compare wine {QUICK} --json").json
-    assert list(facts["curves"]) == list(Method)
+    assert list(facts["curves"]) == list(METHODS)
     assert [point["rows"] for point in facts["curves"]["random"]] == facts["budgets"] == [3, 12]
     assert facts["curves"]["support"][0]["accuracy"] == facts["accuracy_all"]
     assert facts["levels"] == pytest.approx([0.5, 0.9999])

@@ -14,7 +14,7 @@ from leansvm import load
 
 distributed = pytest.importorskip("distributed")
 pd = pytest.importorskip("pandas")
-parts = pytest.importorskip("leansvm.cli.parts")
+parts = pytest.importorskip("leansvm.workflows.cluster.parts")
 
 
 def frame(count=900):
@@ -81,7 +81,7 @@ def test_other_formats_are_sent_to_the_workers(both):
 def test_a_sample_prepares_the_columns_and_all_rows_train(run, client, monkeypatch):
     monkeypatch.setattr(parts, "SAMPLE_CELLS", 0)
     monkeypatch.setattr(parts, "LEAST_SAMPLE", 300)
-    monkeypatch.setattr("leansvm.cli.evaluation.MAX_CROSS_VALIDATED", 0)
+    monkeypatch.setattr("leansvm.workflows.steps.evaluation.MAX_CROSS_VALIDATED", 0)
     table = frame(3000)
     table.loc[2999, "label"] = 99
     source = write(table, cuts=(0, 1500, None))
@@ -105,7 +105,7 @@ def test_a_local_cluster_is_started(run):
 
 
 def test_an_unreachable_scheduler_is_an_error(run, monkeypatch):
-    monkeypatch.setattr("leansvm.cli.scheduler._PATIENCE_SECONDS", 0.3)
+    monkeypatch.setattr("leansvm.workflows.cluster.scheduler._PATIENCE_SECONDS", 0.3)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
@@ -114,7 +114,7 @@ def test_an_unreachable_scheduler_is_an_error(run, monkeypatch):
 
 
 def test_a_missing_extra_is_an_error(run, monkeypatch):
-    monkeypatch.delitem(sys.modules, "leansvm.cli.scheduler", raising=False)
+    monkeypatch.delitem(sys.modules, "leansvm.workflows.cluster.scheduler", raising=False)
     monkeypatch.setitem(sys.modules, "distributed", None)
     result = run("train wine --scheduler local")
     assert result.code == 1 and "'.[dask]'" in result.err

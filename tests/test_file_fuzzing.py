@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from leansvm import SVC, SVR, OneClassSVM, load, save
-from leansvm.cli.description import describe, summarise
-from leansvm.files import model_file, read
+from leansvm import SVC, SVR, OneClassSVM, describe, load, save
+from leansvm.files import read
+from leansvm.formats import archive as model_file
+from leansvm.formats.saving import opened
 
 FOLDER = Path(__file__).with_name("format_1")
 VALUES = [None, True, -1, 0, 3, 10**9, 10**30, 0.5, "", "rbf", [], [1], {"float": "nan"}]
@@ -62,7 +63,7 @@ def changed_model(content, random):
 def use(path, rows):
     with suppress(ValueError), warnings.catch_warnings(action="ignore"):
         model = load(path)
-        summarise(describe(model), 1)
+        describe(model)
         for method in "predict", "decision_function", "predict_proba":
             if hasattr(model, method):
                 getattr(model, method)(rows)
@@ -74,7 +75,7 @@ def use(path, rows):
     "name", sorted({path.name for path in FOLDER.glob("*.leansvm")} - {"shop.leansvm"})
 )
 def test_a_changed_model_file_with_a_renewed_checksum(name, tmp_path, count=150):
-    rows, path = model_file.read_model_file(FOLDER / name).metadata["rows"], tmp_path / "model"
+    rows, path = opened(FOLDER / name).metadata["rows"], tmp_path / "model"
     usable = 0
     for seed in range(count):
         path.write_bytes(changed_model((FOLDER / name).read_bytes(), np.random.default_rng(seed)))

@@ -10,7 +10,7 @@ from sklearn.datasets import make_blobs
 
 from leansvm import L1SVC, SVC, load
 from leansvm.fleet import Broker, Hub, LineReader, Recording, Sensor, read_rows, simulate
-from leansvm.fleet.splits import split_rows
+from leansvm.fleet.simulation.splits import split_rows
 from tests import fleet_helpers
 from tests.fleet_helpers import LINEAR, blobs, lines, serving, talk
 

@@ -20,9 +20,18 @@ from sklearn.svm import SVC as Reference
 
 from leansvm import SVC, load
 from leansvm.estimators.scaling import AutoScaler
-from leansvm.fleet import Feed, Hub, Limits, Recording, Sensor, read_rows, status, training
-from leansvm.fleet.messages import Hello, Layout, Refusal, Rows, Summary, decode_reply, encode
-from leansvm.fleet.packing import pack
+from leansvm.fleet import Feed, Hub, Limits, Recording, Sensor, read_rows, status
+from leansvm.fleet.hub import training
+from leansvm.fleet.wire.messages import (
+    ChosenRows,
+    Hello,
+    Layout,
+    Refusal,
+    Summary,
+    decode_reply,
+    encode,
+)
+from leansvm.fleet.wire.packing import pack
 from tests.fleet_helpers import LINEAR, audit, blobs, chosen, stored, talk
 
 
@@ -286,7 +295,9 @@ def test_a_full_disk_is_an_error_and_loses_nothing(tmp_path):
 )
 def test_a_bad_message_is_counted_and_the_hub_carries_on(hub, tmp_path, cause, rows):
     welcome = hub.receive([("b", encode(Hello(1, 1, True, Layout(3))))], 0)[0][1]
-    hub.receive([("b", encode(Rows(2, decode_reply(welcome).session, 0, 1000, 0, **rows)))], 0)
+    hub.receive(
+        [("b", encode(ChosenRows(2, decode_reply(welcome).session, 0, 1000, 0, **rows)))], 0
+    )
     send(hub, Recording(*blobs(20)))
     facts = status(tmp_path / "hub")
     assert (facts["rows"], facts["sensors"]["b"]["rejected"]) == (20, 1)

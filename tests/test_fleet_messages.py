@@ -15,10 +15,11 @@ from sklearn.datasets import load_digits, load_wine
 
 from leansvm import L1SVC, SVC
 from leansvm.estimators.scaling import AutoScaler
-from leansvm.fleet import Hub, Recording, Sensor, messages
-from leansvm.fleet.editions import difference, rounded
-from leansvm.fleet.guide import Guide, updated
-from leansvm.fleet.packing import canonical, pack, pack_rows, unpack, unpack_rows, with_width
+from leansvm.fleet import Hub, Recording, Sensor
+from leansvm.fleet.hub.publishing import difference, rounded
+from leansvm.fleet.wire import messages
+from leansvm.fleet.wire.packing import canonical, pack, pack_rows, unpack, unpack_rows, with_width
+from leansvm.fleet.wire.sensor_model import Guide, updated
 from tests.fleet_helpers import blobs, talk
 
 PROTOCOL = (Path(__file__).parents[1] / "docs" / "protocol.md").read_text("utf-8")
@@ -90,7 +91,7 @@ def test_the_documented_rows_are_what_is_sent():
 
 
 def test_the_documented_conversation_is_what_the_hub_says(monkeypatch):
-    monkeypatch.setattr("leansvm.fleet.hub.secrets.randbelow", lambda limit: 0)
+    monkeypatch.setattr("leansvm.fleet.hub.core.secrets.randbelow", lambda limit: 0)
     steps = re.findall(r"^(up|down) +([0-9a-f \n]+?)\n +(\[.*\])$", PROTOCOL, re.MULTILINE)
     assert len(steps) == 8
     with Hub(None, SVC(kernel="linear"), scale="none") as hub:

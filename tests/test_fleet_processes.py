@@ -16,8 +16,8 @@ from paho.mqtt.enums import CallbackAPIVersion
 from benchmarks.suites.fleet import one_by_one
 from leansvm import load
 from leansvm.fleet import Broker, Hub, HubService, Recording, Sensor, SensorService, status
-from leansvm.fleet.outbox import Outbox
-from leansvm.fleet.training import Trainer
+from leansvm.fleet.hub.training import Trainer
+from leansvm.fleet.sensor.outbox import Outbox
 from tests import fleet_helpers
 from tests.fleet_helpers import audit, blobs, chosen, lines, serving, stored, until
 

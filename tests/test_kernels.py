@@ -7,9 +7,11 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import pairwise_kernels
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from leansvm.kernels.expansion import Expansion
-from leansvm.kernels.gram import DOUBLE, SINGLE, ComputedGram, Kernel
+from leansvm.kernels.gram import DOUBLE, SINGLE, ComputedGram
+from leansvm.kernels.scoring import Scorer
 from leansvm.kernels.threads import Team, one_blas_thread, thread_count
+from leansvm.model.kernel import Kernel
+from leansvm.model.machine import Machine
 
 kernels = st.builds(
     Kernel,
@@ -50,12 +52,14 @@ def test_blocks_and_sums_match_scikit_learn(kernel, X, precision):
 
 
 @given(kernels, matrices(), st.integers(1, 4), st.booleans())
-def test_an_expansion_scores_dense_and_sparse_rows(kernel, support, outputs, as_sparse):
+def test_a_machine_scores_dense_and_sparse_rows(kernel, support, outputs, as_sparse):
     random = np.random.default_rng(1)
     weights = sparse.random_array((support.shape[0], outputs), density=0.6, rng=random).tocsr()
     X = sparse.random_array((70, support.shape[1]), density=0.2, rng=random).tocsr()
     expected = exact(kernel, X, support) @ weights
-    found = Expansion(kernel, support, weights, 0.0)(X if as_sparse else X.toarray(), Team(1))
+    found = Scorer(Machine(kernel, support, weights, np.zeros(outputs)))(
+        X if as_sparse else X.toarray(), Team(1)
+    )
     np.testing.assert_allclose(found, expected, atol=1e-11 * (1 + np.abs(expected).max()))
 
 

@@ -10,8 +10,9 @@ from scipy import sparse
 from scipy.optimize import linprog
 from sklearn.datasets import load_svmlight_file
 
-from leansvm.solvers import l1, l1_inner
-from leansvm.solvers.l1 import solve
+from leansvm.solvers.l1 import inner as l1_inner
+from leansvm.solvers.l1 import programme as l1
+from leansvm.solvers.l1.programme import solve
 
 
 def objective(X, signs, weights, alpha, coef, intercept):
@@ -210,11 +211,11 @@ def test_short_runs_get_past_a_degenerate_face(real_data):
     assert_optimal(solve(*problem), *problem)
 
 
-def test_failure_of_highs_is_an_error(monkeypatch):
+def test_a_failure_of_highs_leaves_an_unproven_constant(monkeypatch):
     unknown = highspy.HighsModelStatus.kUnknown
     monkeypatch.setattr(highspy.Highs, "getModelStatus", lambda _: unknown)
-    with pytest.raises(RuntimeError, match="HiGHS could not solve"):
-        solve(*blobs(100, 3), np.ones(100), 0.01)
+    found = solve(*blobs(100, 3), np.ones(100), 0.01)
+    assert not found.proven and not found.coef.any() and found.objective <= 1
 
 
 @pytest.mark.parametrize(

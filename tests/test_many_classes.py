@@ -16,7 +16,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from leansvm import SVC, SVCCV, NuSVC
-from leansvm.estimators.calibration import coupled, fit_sigmoid
+from leansvm.estimators.fitting.calibration import coupled, fit_sigmoid
 
 
 def classes_of(count, rows=300, features=10, seed=0):

@@ -21,9 +21,9 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, Normalizer, Standa
 from leansvm import L1SVC, SVC, SVCCV, SVR, NuSVC, NuSVR, OneClassSVM, load, save
 from leansvm.estimators.scaling import AutoScaler
 from leansvm.estimators.targets import StandardTargets
-from leansvm.files import model_file
-from leansvm.files.model_classes import CLASSES
-from leansvm.files.model_encoding import decode, encode
+from leansvm.formats import archive as model_file
+from leansvm.formats.classes import CLASSES
+from leansvm.formats.encoding import decode, encode
 
 X, Y = load_iris(return_X_y=True)
 NAMES = np.array(["setosa", "versicolor", "virginica"])[Y]
@@ -46,7 +46,7 @@ def resave(source, target, change, monkeypatch):
     model = load(source)
     change(model)
     with monkeypatch.context() as patch:
-        patch.setattr("leansvm.files.model_encoding.check_consistent", lambda _: None)
+        patch.setattr("leansvm.formats.encoding.check_consistent", lambda _: None)
         save(model, target)
 
 

@@ -6,6 +6,7 @@ import pickle
 import re
 import subprocess
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -129,31 +130,31 @@ def test_compiled_functions_return_only_numbers():
                 assert names <= {"None", "bool", "int", "float", "tuple"}, (path, node.name)
 
 
-LAYERS = [
-    "cli",
-    "fleet",
-    "report",
-    "files",
-    "selection",
-    "estimators",
-    "cluster",
-    "solvers",
-    "kernels",
-]
+LAYERS = ["cli", "workflows", "report", "fleet", "formats", "files", "selection", "estimators"]
+LAYERS += ["cluster", "solvers", "kernels", "model"]
+# These modules import nothing of ours.
+ANYWHERE = ["exports", "words", "__version__"]
 
 
 def test_imports_point_down_the_layers():
     root = Path(leansvm.__file__).parent
-    for path in root.glob("*/*.py"):
-        rank = LAYERS.index(path.parent.name)
-        allowed = LAYERS[rank:] if rank else [*LAYERS, "", *leansvm.__all__]
+    assert {path.parent.name for path in root.glob("*/__init__.py")} == set(LAYERS)
+    for path in root.glob("*/**/*.py"):
+        rank = LAYERS.index(path.relative_to(root).parts[0])
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
                 for package, layer, *_ in (f"{prefix}{a.name}.".split(".") for a in node.names):
-                    assert package != "leansvm" or layer in allowed, (path, layer)
+                    assert package != "leansvm" or layer in LAYERS[rank:] + ANYWHERE, (path, layer)
                     assert package != "sklearn" or rank <= LAYERS.index("estimators"), path
+                    assert package != "typer" or rank == 0, path
                     assert (package, layer) != ("sklearn", "svm"), path
+
+
+def test_each_class_has_a_name_of_its_own():
+    texts = (path.read_text() for path in Path(leansvm.__file__).parent.rglob("*.py"))
+    names = Counter(name for text in texts for name in re.findall(r"(?m)^class _?(\w+)", text))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_modules_that_the_command_defers_load_when_they_are_used():

@@ -23,7 +23,7 @@ from leansvm.selection import (
     SupportSelector,
     distance,
 )
-from leansvm.selection.online import PREFIX
+from leansvm.selection.online.base import PREFIX
 
 
 def sample(classes, rows=120, seed=0, width=6):

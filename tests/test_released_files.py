@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from leansvm.files.model_file import read_model_file
+from leansvm.formats.saving import opened
 
 FOLDER = Path(__file__).with_name("format_1")
 NAMES = ["l1", "nusvr_sparse", "one_class", "ovr_probability", "pca_nusvc", "svc", "svr_targets"]
@@ -15,7 +15,7 @@ NAMES += ["table", "weighted_probability"]
 @pytest.mark.parametrize("name", NAMES)
 def test_a_file_of_format_1_gives_the_outputs_that_it_gave_when_written(name):
     """The models were fitted to a few random rows. Each file's metadata holds rows and outputs."""
-    model, metadata, version = read_model_file(FOLDER / f"{name}.leansvm")
+    model, metadata, version = opened(FOLDER / f"{name}.leansvm")
     assert version == 1
     assert "predict" in metadata["outputs"]
     for method, expected in metadata["outputs"].items():

@@ -20,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 
 from leansvm import L1SVC, SVC, SVCCV, SVR, OneClassSVM, report
 from leansvm.files import gaussian
-from leansvm.report.outcomes import confusion
+from leansvm.report.plots.outcomes import confusion
 from leansvm.selection import SupportSelector
 from leansvm.selection.curves import Point
 

@@ -14,7 +14,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from leansvm import SVC, load
-from leansvm.estimators import folds
+from leansvm.estimators.fitting import folds
 from leansvm.estimators.pipelines import tune
 from leansvm.files import gaussian, read
 

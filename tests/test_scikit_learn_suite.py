@@ -25,7 +25,6 @@ DIFFERENCES = {
     "max_iter counts other steps": ["test_libsvm_convergence_warnings", "test_timeout"],
     "a dense model takes sparse rows": ["test_bad_input"],
     "a kernel of the wrong shape is refused in fit": ["test_svr_errors"],
-    "a nu that leaves no margin is an error": ["test_n_iter_libsvm"],
     "rounding on the boundary": ["test_custom_kernel_not_array_input"],
 }
 

@@ -10,8 +10,9 @@ from sklearn.pipeline import make_pipeline
 from leansvm import SVC, load, save
 from leansvm.estimators.pipelines import tune
 from leansvm.estimators.scaling import AutoScaler
-from leansvm.files import TableEncoder, table_encoder
-from leansvm.files.frames import as_table
+from leansvm.files import TableEncoder
+from leansvm.files.tables import encoder as table_encoder
+from leansvm.files.tables.frames import as_table
 
 COLUMNS = {"size": [1, None, 5, 9], "Code": ["007", "x", "NA", "x"], "same": ["a"] * 4}
 ENCODED = [[1, 0, 1, 0], [5, 1, 0, 1], [5, 0, 0, 0], [9, 0, 0, 1]]

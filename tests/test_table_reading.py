@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from leansvm.files import read, storage, write_rows
-from leansvm.files.table import MAX_COLUMNS
+from leansvm.files.tables.table import MAX_COLUMNS
 
 CLEAN = """size,town,day,kind
 1.5,Zürich,2024-01-31,yes

@@ -28,8 +28,8 @@ from benchmarks.workloads import Data
 from leansvm import SVC
 from leansvm.files import gaussian, read
 from leansvm.fleet import Broker, Recording, Sensor, SensorService, simulate, status
-from leansvm.fleet.messages import Ack, Hello, Layout, Rows, decode_reply, encode
-from leansvm.fleet.packing import canonical, pack_rows
+from leansvm.fleet.wire.messages import Ack, ChosenRows, Hello, Layout, decode_reply, encode
+from leansvm.fleet.wire.packing import canonical, pack_rows
 
 SENSORS, FEATURES = 200, 10
 COMMAND = [sys.executable, "-m", "leansvm.cli"]
@@ -91,7 +91,7 @@ def _simulated(case: Case, folder: Path, rows: int | None) -> Row:
     return {
         "Data": case.data,
         "Setting": ", ".join(f"{key} {value}" for key, value in case.options.items()),
-        "Rows": max(run["rows_sent"] for run in runs),
+        "ChosenRows": max(run["rows_sent"] for run in runs),
         "Mean accuracy": np.mean(accuracies),
         "Lowest accuracy": min(accuracies),
         "Target": f"{target:.2%}",
@@ -148,7 +148,7 @@ class _Firmware:
         else:
             self._session = reply.session
         if (done := len(self.waits)) < len(self._rows):
-            request = Rows(done + 1, self._session, done, done + 1, 0, [self._rows[done]])
+            request = ChosenRows(done + 1, self._session, done, done + 1, 0, [self._rows[done]])
             self._sent = perf_counter()
             client.publish(self._up, encode(request))
 
@@ -220,7 +220,7 @@ def memory(folder: Path, rows: int | None) -> list[str]:
                     peak = re.findall(
                         r"VmHWM:\s*(\d+)", Path(f"/proc/{sensor.pid}/status").read_text()
                     )
-                    lines.append({"Rows": turn * page, "Peak": 1024 * int(*peak)})
+                    lines.append({"ChosenRows": turn * page, "Peak": 1024 * int(*peak)})
             facts = json.loads(sensor.communicate()[0])
     caption = (
         "The peak resident memory of `leansvm sensor - --budget 0.1%` so far (Linux only), on rows "

@@ -13,7 +13,7 @@ import duckdb
 
 from benchmarks.tables import Row, table
 from leansvm.files import TableEncoder, read
-from leansvm.files.database import literal
+from leansvm.files.tables.database import literal
 
 RUNS = 3
 _NUMBER = "round(random() * 100, 4)"

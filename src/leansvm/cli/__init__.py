@@ -1,25 +1,32 @@
 """The ``leansvm`` command.
 
-Modules here import NumPy, scikit-learn and Numba inside functions, so that ``--help`` is quick.
+It parses, calls and prints. Modules here import NumPy, scikit-learn and Numba inside
+functions, so that ``--help`` is quick.
 """
 
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Annotated, NoReturn
 
 import typer
 
 from leansvm import __version__
-from leansvm.cli.compare import compare
 from leansvm.cli.hub import hub
-from leansvm.cli.inspect import inspect
-from leansvm.cli.options import with_option_sets
+from leansvm.cli.options import as_command
 from leansvm.cli.output import note, one_line_warnings
-from leansvm.cli.predict import predict
-from leansvm.cli.select import select
 from leansvm.cli.sensor import sensor
-from leansvm.cli.simulate import simulate
-from leansvm.cli.train import train
+from leansvm.cli.workflow import workflow_command
+
+#: Each command, and the module of `workflows` that it runs.
+WORKFLOWS = {
+    "train": "train",
+    "predict": "evaluate",
+    "inspect": "describe",
+    "select": "select",
+    "compare": "compare",
+    "simulate": "simulate",
+}
 
 app = typer.Typer(
     help="Exact support vector machines, several times faster.",
@@ -29,8 +36,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (train, predict, inspect, select, compare, simulate, hub, sensor):
-    app.command()(with_option_sets(command))
+for name, module in WORKFLOWS.items():
+    app.command(name)(workflow_command(import_module(f"leansvm.workflows.{module}").run))
+for command in hub, sensor:
+    app.command()(as_command(command))
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,24 +1,20 @@
 """What `hub` and `sensor` share: the way to the broker, their log, and how they are stopped."""
 
-import logging
 import os
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from leansvm.cli.output import showing
+from leansvm.workflows.options.base import Flag
 
-from leansvm.cli.output import note
+if TYPE_CHECKING:
+    from leansvm.fleet import Broker
 
 PASSWORD_VARIABLE = "LEANSVM_PASSWORD"
-
-DownlinkOption = Annotated[
-    float,
-    Option(min=0, metavar="SHARE", help="Models may cost this share of the bytes that are saved."),
-]
 
 
 @dataclass(frozen=True)
@@ -26,25 +22,25 @@ class BrokerOptions:
     """The options of the commands that speak MQTT."""
 
     broker: Annotated[
-        str | None, Option(metavar="URL", help="mqtt://HOST[:PORT], or mqtts:// for TLS.")
+        str | None, Flag(metavar="URL", help="mqtt://HOST[:PORT], or mqtts:// for TLS.")
     ] = None
-    topic: Annotated[
-        str | None, Option(metavar="NAME", help="The start of the fleet's topics.")
-    ] = None
-    username: Annotated[str | None, Option(metavar="NAME", help="The user name at the broker.")] = (
+    topic: Annotated[str | None, Flag(metavar="NAME", help="The start of the fleet's topics.")] = (
+        None
+    )
+    username: Annotated[str | None, Flag(metavar="NAME", help="The user name at the broker.")] = (
         None
     )
     password_file: Annotated[
         Path | None,
-        Option(metavar="FILE", help=f"Holds the password.  [default: ${PASSWORD_VARIABLE}]"),
+        Flag(metavar="FILE", help=f"Holds the password.  [default: ${PASSWORD_VARIABLE}]"),
     ] = None
     ca: Annotated[
-        Path | None, Option(metavar="FILE", help="The certificates to trust.  [default: system's]")
+        Path | None, Flag(metavar="FILE", help="The certificates to trust.  [default: system's]")
     ] = None
-    cert: Annotated[Path | None, Option(metavar="FILE", help="A client certificate.")] = None
-    key: Annotated[Path | None, Option(metavar="FILE", help="Its key.")] = None
+    cert: Annotated[Path | None, Flag(metavar="FILE", help="A client certificate.")] = None
+    key: Annotated[Path | None, Flag(metavar="FILE", help="Its key.")] = None
 
-    def checked(self) -> tuple[Any, str]:
+    def checked(self) -> tuple[Broker, str]:
         """The `Broker` and the topic."""
         from leansvm.fleet.mqtt import Broker, check_topic
 
@@ -58,15 +54,10 @@ class BrokerOptions:
         return broker, self.topic
 
 
-class _Notes(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        note(record.getMessage())
-
-
 @contextmanager
 def serving(stop: Callable[[], None]) -> Iterator[list[int]]:
     """Show the log, and call `stop` at SIGTERM or Ctrl-C. A second signal ends the process."""
-    log, handler, caught = logging.getLogger("leansvm.fleet"), _Notes(), []
+    caught = []
 
     def handle(number: int, frame: object) -> None:
         caught.append(number)
@@ -74,22 +65,9 @@ def serving(stop: Callable[[], None]) -> Iterator[list[int]]:
         stop()
 
     before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
-    log.setLevel(logging.INFO)
-    log.addHandler(handler)
     try:
-        yield caught
+        with showing("leansvm.fleet"):
+            yield caught
     finally:
-        log.removeHandler(handler)
         for number, earlier in before.items():
             signal.signal(number, earlier)
-
-
-def hub_estimator(options: Any) -> Any:
-    """The steps after the scaling, for a hub that does not know its rows yet."""
-    from sklearn.decomposition import PCA
-    from sklearn.pipeline import Pipeline
-
-    from leansvm.cli.models import estimator
-
-    steps = [("pca", PCA(size, random_state=0)) for size in options.pca_sizes()]
-    return Pipeline([*steps, ("svc", estimator(options))])

@@ -3,11 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option, echo
-
-from leansvm.cli.broker_options import BrokerOptions, hub_estimator, serving
-from leansvm.cli.options import JsonOption, ModelOptions, given
-from leansvm.cli.output import Section, listing, note, print_json, print_table
+from leansvm.cli.broker_options import BrokerOptions, serving
+from leansvm.cli.options import JsonOption
+from leansvm.cli.output import note, show
+from leansvm.report.text.tables import Section, two_columns
+from leansvm.words import listing
+from leansvm.workflows.options.base import Flag
+from leansvm.workflows.options.common import ModelOptions, given
+from leansvm.workflows.result import Result
 
 _COLUMNS = {
     "rows": "Rows",
@@ -20,27 +23,29 @@ _COLUMNS = {
 
 def hub(
     *,
-    state: Annotated[Path, Option(metavar="DIR", help="The folder for the rows and the model.")],
-    show: Annotated[
-        bool, Option("--status", help="Show the rows and bytes of each sensor, and exit.")
+    state: Annotated[Path, Flag(metavar="DIR", help="The folder for the rows and the model.")],
+    status: Annotated[
+        bool, Flag("--status", help="Show the rows and bytes of each sensor, and exit.")
     ] = False,
     broker_options: BrokerOptions,
     model_options: ModelOptions,
     max_sensors: Annotated[
-        int | None, Option(min=1, metavar="N", help="Refuse further sensors.  [default: 10000]")
+        int | None, Flag(min=1, metavar="N", help="Refuse further sensors.  [default: 10000]")
     ] = None,
     max_classes: Annotated[
-        int | None, Option(min=2, metavar="N", help="Refuse further classes.  [default: 256]")
+        int | None, Flag(min=2, metavar="N", help="Refuse further classes.  [default: 256]")
     ] = None,
     max_rate: Annotated[
-        float | None, Option(metavar="N", help="Rows a second from one sensor.  [default: 20000]")
+        float | None, Flag(metavar="N", help="Rows a second from one sensor.  [default: 20000]")
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Store the rows that sensors send, and keep their model at STATE/model."""
     from leansvm import fleet
 
-    if not show:
+    if not status:
+        from leansvm.workflows.steps.models import hub_estimator
+
         broker, topic = broker_options.checked()
         limits = fleet.Limits(**given(sensors=max_sensors, classes=max_classes, rate=max_rate))
         estimator, scale = hub_estimator(model_options), model_options.scale.value
@@ -49,10 +54,11 @@ def hub(
             with serving(service.stop):
                 note(f"Serving {topic} with {opened.rows:,} rows. The model is {state / 'model'}.")
                 service.run()
-    (print_json if as_json else _print_status)(fleet.status(state))
+    facts = fleet.status(state)
+    show(Result(lambda: facts, lambda: _status_text(facts)), as_json)
 
 
-def _print_status(facts: dict[str, Any]) -> None:
+def _status_text(facts: dict[str, Any]) -> str:
     sensors = [*facts["sensors"].items(), ("Total", facts)]
     columns = {"Sensor": [name for name, _ in sensors]}
     columns |= {title: [f"{each[key]:,}" for _, each in sensors] for key, title in _COLUMNS.items()}
@@ -64,8 +70,8 @@ def _print_status(facts: dict[str, Any]) -> None:
     }
     for cause, each in facts["rejections"].items():
         lines[f"Rejected ({cause})"] = f"{each['count']:,}, last from {each['last']}"
-    print_table({name: _printable(line) for name, line in lines.items() if line})
-    echo(Section("", columns).text())
+    lines = {name: _printable(line) for name, line in lines.items() if line}
+    return f"{two_columns(lines)}\n{Section('', columns).text()}"
 
 
 def _printable(text: str) -> str:

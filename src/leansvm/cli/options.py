@@ -1,210 +1,57 @@
-"""The arguments and sets of options that commands share."""
+"""Shows Typer the options of workflows and of the fleet's commands."""
 
 import functools
 import inspect
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
-from enum import StrEnum
-from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from dataclasses import is_dataclass
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from leansvm.cli import quantities
+from leansvm.workflows.options.base import Flag, Source, unpacked
 
-DataArgument = Annotated[
-    str,
-    Argument(
-        metavar="DATA",
-        help="A table (CSV, TSV, Parquet), LIBSVM text, an IDX file or folder, a .npz file, "
-        "or digits, gaussian or mnist.",
-    ),
-]
-ModelArgument = Annotated[Path, Argument(metavar="MODEL", help="A saved model.")]
-JsonOption = Annotated[bool, Option("--json", help="Print one JSON object.")]
-
-Kernel = StrEnum("Kernel", ["rbf", "linear", "poly", "sigmoid", "precomputed"])
-Scale = StrEnum("Scale", ["auto", "none", "standard", "max"])
-MultiClass = StrEnum("MultiClass", ["ovo", "ovr"])
-DateOrder = StrEnum("DateOrder", ["dmy", "mdy"])
-Task = StrEnum("Task", ["classify", "regress", "outliers"])
-
-KERNEL_SETTINGS = {
-    "rbf": ["gamma"],
-    "linear": [],
-    "precomputed": [],
-    "poly": ["gamma", "degree", "coef0"],
-    "sigmoid": ["gamma", "coef0"],
-}
+type JsonOption = Annotated[bool, Flag("--json", help="Print one JSON object.")]
 
 
-@dataclass(frozen=True)
-class DataOptions:
-    """The options of every command that reads data."""
-
-    target: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="A table's label, by name or number.  [default: the last]"),
-    ] = None
-    drop: Annotated[list[str] | None, Option(metavar="A,B", help="Leave out these columns.")] = None
-    classes: Annotated[
-        str | None, Option(metavar="A,B", help="Use only the rows with these labels.")
-    ] = None
-    first_index: Annotated[
-        int | None,
-        Option(min=0, max=1, metavar="0|1", help="The first feature's index in LIBSVM text."),
-    ] = None
-    categories: Annotated[
-        list[str] | None, Option(metavar="A,B", help="These columns hold categories.")
-    ] = None
-    numbers: Annotated[
-        list[str] | None,
-        Option(metavar="A,B", help="These columns hold numbers; a word in them is a missing cell."),
-    ] = None
-    header: Annotated[
-        bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")
-    ] = None
-    separator: Annotated[
-        str | None, Option(metavar="SIGN|tab|space", help="What stands between cells.")
-    ] = None
-    decimal: Annotated[str | None, Option(metavar="point|comma", help="The decimal mark.")] = None
-    dates: Annotated[DateOrder | None, Option(help="The order in 01/02/2024.")] = None
-    encoding: Annotated[
-        str | None, Option(metavar="NAME", help="Of a table, such as cp1252.  [default: utf-8]")
-    ] = None
-
-    def table_settings(self) -> dict[str, Any]:
-        """Those of the given options that `read` takes for a table."""
-        settings = vars(self) | {"classes": None, "first_index": None, "drop": self.drop or None}
-        return given(**settings | {"dates": self.dates and self.dates.value})
-
-    def check_task(self, task: Task) -> None:
-        """Refuse options that mean nothing for the task."""
-        if task == Task.regress and self.classes is not None:
-            raise ValueError("regression has no classes, so it takes no --classes")
-
-
-@dataclass(frozen=True)
-class ModelOptions:
-    """The options of every command that builds a model. None stands for one that is not given."""
-
-    scale: Annotated[Scale, Option(help="How to scale the columns.")] = Scale.auto
-    pca: Annotated[str | None, Option(metavar="N", help="Keep N principal components.")] = None
-    kernel: Annotated[Kernel | None, Option(help="The kernel.  [default: rbf]")] = None
-    cost: Annotated[
-        float | None,
-        Option("-C", "--cost", help="The penalty on margin errors, or inf.  [default: 1]"),
-    ] = None
-    gamma: Annotated[
-        str | None,
-        Option(metavar="NUMBER|scale|auto|knn", help="The kernel's coefficient.  [default: scale]"),
-    ] = None
-    degree: Annotated[
-        int | None, Option(min=0, help="The degree of the poly kernel.  [default: 3]")
-    ] = None
-    coef0: Annotated[
-        float | None, Option(help="The constant of the poly and sigmoid kernels.  [default: 0]")
-    ] = None
-    multi_class: Annotated[
-        MultiClass | None,
-        Option(help="A model for each pair of classes, or each against the rest.  [default: ovo]"),
-    ] = None
-    l1: Annotated[
-        float | None, Option(metavar="ALPHA", help="Train a linear model with this L1 penalty.")
-    ] = None
-
-    _several_sizes: ClassVar = False
-
-    def __post_init__(self) -> None:
-        # The estimator would object too, but only after the data has been read.
-        if self.cost is not None and not self.cost > 0:
-            raise ValueError(f"-C must be positive, not {self.cost:g}")
-        if self.coef0 is not None and not math.isfinite(self.coef0):
-            raise ValueError(f"--coef0 must be finite, not {self.coef0:g}")
-        if len(self.pca_sizes()) > 1 and not self._several_sizes:
-            raise ValueError("--pca takes one size here; only train compares a list of them")
-        if self.kernel == Kernel.precomputed and not self._several_sizes:
-            raise ValueError("only train takes --kernel precomputed")
-        self._parsed_gamma()
-        if self.l1 is not None:
-            if not 0 <= self.l1 < math.inf:
-                raise ValueError(f"--l1 must be a number from 0, not {self.l1:g}")
-            if self.kernel not in (None, Kernel.linear):
-                raise ValueError(
-                    f"--l1 trains a linear model, which takes no --kernel {self.kernel}"
-                )
-            if self.multi_class == MultiClass.ovo:
-                raise ValueError(
-                    "--l1 sets each class against the rest: it has no --multi-class ovo"
-                )
-            self._refuse("--l1 trains a linear model, which", "cost", "gamma", "degree", "coef0")
-        kernel = self.kernel or Kernel.rbf
-        unused = [name for name in KERNEL_SETTINGS["poly"] if name not in KERNEL_SETTINGS[kernel]]
-        self._refuse(f"--kernel {kernel}", *unused)
-
-    def _refuse(self, subject: str, *names: str) -> None:
-        for name in names:
-            if (value := getattr(self, name)) is not None and value is not False:
-                flag = "-C" if name == "cost" else "--" + name.replace("_", "-")
-                raise ValueError(f"{subject} takes no {flag}")
-
-    def pca_sizes(self) -> list[int]:
-        """The values of ``--pca``, in ascending order."""
-        if self.pca is None:
-            return []
-        return sorted(set(quantities.several(quantities.count, self.pca, "--pca")))
-
-    def recipe(self) -> tuple[str, dict[str, Any]]:
-        """The name of the estimator, and the parameters that the user gave it."""
-        if self.l1 is not None:
-            return "L1SVC", {"alpha": self.l1}
-        return "SVC", given(
-            kernel=self.kernel and self.kernel.value,
-            C=self.cost,
-            gamma=self._parsed_gamma(),
-            degree=self.degree,
-            coef0=self.coef0,
-            multi_class=self.multi_class and self.multi_class.value,
-        )
-
-    def _parsed_gamma(self) -> float | str | None:
-        if self.gamma is None or self.gamma in ("scale", "auto", "knn"):
-            return self.gamma
-        try:
-            if 0 < float(self.gamma) < math.inf:
-                return float(self.gamma)
-        except ValueError:
-            pass
-        raise ValueError(
-            f"--gamma must be a positive number, scale, auto or knn, not {self.gamma!r}"
-        )
-
-
-def given(**values: Any) -> dict[str, Any]:
-    """The values that are not None."""
-    return {name: value for name, value in values.items() if value is not None}
-
-
-def with_option_sets(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of each dataclass parameter as options of the command."""
-    parameters = inspect.signature(command).parameters
+def as_command(
+    function: Callable[..., None], *parameters: inspect.Parameter
+) -> Callable[..., None]:
+    """A function with these parameters or its own, where a dataclass stands for its fields."""
+    parameters = parameters or tuple(inspect.signature(function).parameters.values())
     sets: dict[str, Any] = {
-        name: each.annotation for name, each in parameters.items() if is_dataclass(each.annotation)
+        each.name: each.annotation for each in parameters if is_dataclass(each.annotation)
     }
-    fields = {name: inspect.signature(kind).parameters for name, kind in sets.items()}
+    fields = {name: _own_first(kind) for name, kind in sets.items()}
 
-    @functools.wraps(command)
-    def run(**values: Any) -> None:
+    @functools.wraps(function)
+    def command(**values: object) -> None:
         for name, kind in sets.items():
-            values[name] = kind(**{field: values.pop(field) for field in fields[name]})
-        command(**values)
+            values[name] = kind(**{field.name: values.pop(field.name) for field in fields[name]})
+        function(**values)
 
-    flat = [
-        option.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-        for name, each in parameters.items()
-        for option in (fields[name].values() if name in sets else [each])
+    flat = [_for_typer(option) for each in parameters for option in fields.get(each.name, [each])]
+    command.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    command.__annotations__ = {option.name: option.annotation for option in flat}
+    return command
+
+
+def _own_first(kind: type) -> list[inspect.Parameter]:
+    """A dataclass's fields, with those of its bases last."""
+    fields = inspect.signature(kind).parameters
+    names = dict.fromkeys(name for base in kind.__mro__ for name in inspect.get_annotations(base))
+    return [
+        fields[name].replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name in names
+        if name in fields
     ]
-    run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
-    run.__annotations__ = {option.name: option.annotation for option in flat}
-    return run
+
+
+def _for_typer(parameter: inspect.Parameter) -> inspect.Parameter:
+    """One that can be given by position is an argument, and any other an option."""
+    kind, flag = unpacked(parameter.annotation)
+    kind = str if kind is Source else str | None if kind == Source | None else kind
+    if parameter.kind is parameter.KEYWORD_ONLY:
+        shown = Option(*flag.names, **flag.settings)
+    else:
+        shown = Argument(**flag.settings)
+    return parameter.replace(annotation=Annotated[kind, shown], kind=parameter.KEYWORD_ONLY)

@@ -4,15 +4,21 @@ import os
 import sys
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit
 
-from leansvm.cli import quantities
-from leansvm.cli.broker_options import BrokerOptions, DownlinkOption, serving
-from leansvm.cli.methods import SeedOption
-from leansvm.cli.options import DataOptions, JsonOption, given
-from leansvm.cli.output import note, print_json, print_table
+from leansvm.cli.broker_options import BrokerOptions, serving
+from leansvm.cli.options import JsonOption
+from leansvm.cli.output import note, show, showing
+from leansvm.report.text.tables import two_columns
+from leansvm.workflows.options import quantities
+from leansvm.workflows.options.base import Flag
+from leansvm.workflows.options.common import DataOptions, DownlinkOption, SeedOption, given
+from leansvm.workflows.result import Result
+
+if TYPE_CHECKING:
+    from leansvm.fleet import LineReader, Recording
 
 _TITLES = {
     "rows_seen": "Rows seen",
@@ -26,20 +32,20 @@ _TITLES = {
 
 def sensor(
     source: Annotated[
-        str, Argument(metavar="DATA", help="As for train, or - for lines on standard input.")
+        str, Flag(metavar="DATA", help="As for train, or - for lines on standard input.")
     ],
     *,
-    name: Annotated[str, Option("--id", metavar="NAME", help="This sensor's name.")],
-    state: Annotated[Path, Option(metavar="DIR", help="The folder for its progress.")],
+    name: Annotated[str, Flag("--id", metavar="NAME", help="This sensor's name.")],
+    state: Annotated[Path, Flag(metavar="DIR", help="The folder for its progress.")],
     budget: Annotated[
-        str | None, Option(metavar="N|P%", help="Send at most N rows, or a share: 2% or 0.02.")
+        str | None, Flag(metavar="N|P%", help="Send at most N rows, or a share: 2% or 0.02.")
     ] = None,
     threshold: Annotated[
-        str | None, Option(metavar="LOSS", help="Or send each row whose hinge loss exceeds this.")
+        str | None, Flag(metavar="LOSS", help="Or send each row whose hinge loss exceeds this.")
     ] = None,
     horizon: Annotated[
         int | None,
-        Option(min=1, metavar="N", help="With -, spend a count evenly over this many rows."),
+        Flag(min=1, metavar="N", help="With -, spend a count evenly over this many rows."),
     ] = None,
     downlink: DownlinkOption = 0.75,
     seed: SeedOption = 0,
@@ -56,7 +62,7 @@ def sensor(
         horizon=horizon,
     )
     from leansvm import fleet
-    from leansvm.fleet.messages import check_name
+    from leansvm.fleet.wire.messages import check_name
 
     check_name(name, "--id")
     broker, topic = broker_options.checked()
@@ -69,19 +75,17 @@ def sensor(
         with serving(service.stop) as signals:
             finished = service.run(reader)
         facts = opened.status() | ({"lines_skipped": reader.skipped} if reader else {})
-    if as_json:
-        print_json(facts)
-    else:
-        print_table({title: f"{facts[key]:,}" for key, title in _TITLES.items() if key in facts})
+    lines = {title: f"{facts[key]:,}" for key, title in _TITLES.items() if key in facts}
+    show(Result(lambda: facts, lambda: two_columns(lines)), as_json)
     if not finished:
         note("Stopped. The next run goes on from here.")
         # For endless input, this is the normal end.
         raise Exit(0 if reader else 128 + signals[0])
 
 
-def _reader(options: DataOptions) -> Any:
-    from leansvm.fleet.lines import LineReader
-    from leansvm.fleet.sources import label_of
+def _reader(options: DataOptions) -> LineReader:
+    from leansvm.fleet.sensor.lines import LineReader
+    from leansvm.fleet.sensor.sources import label_of
 
     classes = options.classes and {label_of(each) for each in options.classes.split(",")}
     settings = given(classes=classes, first_index=options.first_index) | options.table_settings()
@@ -89,12 +93,13 @@ def _reader(options: DataOptions) -> Any:
     return LineReader(partial(os.read, sys.stdin.fileno()), **settings)
 
 
-def _recording(source: str, options: DataOptions) -> Any:
-    from leansvm.cli.data import read_to_send
+def _recording(source: str, options: DataOptions) -> Recording:
     from leansvm.files import Table
-    from leansvm.fleet.sources import Recording, table_recording
+    from leansvm.fleet.sensor.sources import Recording, table_recording
+    from leansvm.workflows.steps.data import read_to_send
 
-    data, y = read_to_send(source, options)
+    with showing("leansvm.notes"):
+        data, y = read_to_send(source, options)
     try:
         if isinstance(data.X, Table):
             return table_recording(data.X, y)

@@ -12,8 +12,8 @@ import numpy as np
 
 from leansvm.cluster.partitions import Partitions
 from leansvm.cluster.session import Parcel
-from leansvm.kernels.matrices import Matrix, stacked
-from leansvm.solvers import l1
+from leansvm.model.matrices import Matrix, stacked
+from leansvm.solvers.l1 import programme as l1
 
 # A row's group is its centroid, 2 * (inside) + (positive), or one of these.
 _HANDED_OVER, _WEIGHTLESS = 4, 5

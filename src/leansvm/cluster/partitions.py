@@ -10,7 +10,7 @@ from dask.sizeof import sizeof
 from distributed import Future
 
 from leansvm.cluster.session import Session
-from leansvm.kernels.matrices import Matrix, stacked
+from leansvm.model.matrices import Matrix, stacked
 
 # Bytes of rows that the driver solves for at once, and of those that it keeps for later rounds.
 _PART_ROOM, _CACHE_ROOM = 48e6, 160e6

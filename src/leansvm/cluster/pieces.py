@@ -11,12 +11,14 @@ import numpy as np
 from scipy import sparse
 
 from leansvm.cluster.session import Parcel
-from leansvm.kernels.expansion import Expansion
-from leansvm.kernels.gram import Kernel, overflow
+from leansvm.kernels.gram import overflow
 from leansvm.kernels.linear import LinearGram
-from leansvm.kernels.matrices import Matrix, stacked
 from leansvm.kernels.rounding import UNIT
+from leansvm.kernels.scoring import Scorer
 from leansvm.kernels.threads import Team
+from leansvm.model.kernel import Kernel
+from leansvm.model.machine import Machine
+from leansvm.model.matrices import Matrix, stacked
 from leansvm.solvers.chance import chance
 from leansvm.solvers.pool import distinct, underestimate
 from leansvm.solvers.problem import Problem, Survey, count_violators, survey, widest_ends
@@ -86,8 +88,8 @@ class Terms(Parcel):
                 bounds = np.sqrt(np.ravel(squares)[rows]) * self.error * (1 + X.shape[1] ** 0.5)
         else:
             used, repeats = distinct(rows)
-            expansion = Expansion(self.kernel, self.X, sparse.csr_array(self.by[:, None]), error)
-            sums, bounds = expansion.with_bounds(X[used], Team(1))
+            machine = Machine(self.kernel, self.X, sparse.csr_array(self.by[:, None]), np.zeros(1))
+            sums, bounds = Scorer(machine, error).with_bounds(X[used], Team(1))
             sums, bounds = sums[repeats, 0], bounds[repeats]
         if not np.isfinite(sums).all():
             raise overflow(self.kernel)

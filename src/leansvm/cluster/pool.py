@@ -14,12 +14,14 @@ from distributed import Future
 from leansvm.cluster import pieces
 from leansvm.cluster.partitions import Partitions
 from leansvm.cluster.pieces import Piece, Ranking, Terms, Update
-from leansvm.kernels.gram import Kernel, Space
+from leansvm.kernels.gram import Space
 from leansvm.kernels.linear import gram_of
 from leansvm.kernels.threads import Team
+from leansvm.model.affine import Affine
+from leansvm.model.kernel import Kernel
 from leansvm.solvers import outer
 from leansvm.solvers.problem import Problem, Solution, State, Status, Survey, centre, snap, solution
-from leansvm.solvers.salvage import Attempt, Taming, can_be_salvaged, salvaged
+from leansvm.solvers.salvage import Attempt, can_be_salvaged, salvaged
 
 # Fewer candidates than the least are not worth a round. From the most, the workers should help.
 _LEAST_PART, _MOST_PART = 2048, 2**16
@@ -28,8 +30,8 @@ _SKETCH = 256
 
 
 @dataclass
-class Work:
-    """What all parts of one solution share: their means, and the count of what they have used."""
+class SpreadWork:
+    """What the parts of a solution on a cluster share, and the count of what they have used."""
 
     data: Partitions
     kernel: Kernel
@@ -49,7 +51,7 @@ class Work:
 class Fetched:
     """Candidates on the driver, and their new coefficients `b`."""
 
-    def __init__(self, work: Work, parts: list[Piece]) -> None:
+    def __init__(self, work: SpreadWork, parts: list[Piece]) -> None:
         self.work, self.parts, self.old = work, parts, pieces.joined(parts, work.data.starts)
         places, self.rows = np.unique(self.old.rows, return_inverse=True)
         self.X, self.b = work.data.rows(places), self.old.b
@@ -83,7 +85,7 @@ class SpreadPool:
 
     noise = 0.0
 
-    def __init__(self, work: Work, futures: list[Future], tol: float) -> None:
+    def __init__(self, work: SpreadWork, futures: list[Future], tol: float) -> None:
         self.work, self.session, self._X, self._tol = work, work.data.session, work.data.X, tol
         self._adopt(futures)
 
@@ -173,7 +175,7 @@ class SpreadPool:
 
 
 def solve(
-    work: Work, pose: Callable[..., Problem], tol: float, report: outer.Report
+    work: SpreadWork, pose: Callable[..., Problem], tol: float, report: outer.Report
 ) -> tuple[SpreadPool, Piece, Solution]:
     """Solve the problem that `pose(y, weights)` states for each partition, from a start of zero.
 
@@ -188,9 +190,9 @@ def solve(
     if not can_be_salvaged(problem):
         return pool, kept, found
 
-    def attempt(taming: Taming) -> Attempt:
+    def attempt(taming: Affine) -> Attempt:
         tamed = data.with_rows(session.map(taming.__call__, data.X))
-        anew = Work(tamed, work.kernel, work.team, tol, None)
+        anew = SpreadWork(tamed, work.kernel, work.team, tol, None)
         other, _, own = _solved(anew, pose, tol, report)
         return _attempt(other, own)[1]
 
@@ -202,7 +204,7 @@ def solve(
 
 
 def _solved(
-    work: Work, pose: Callable[..., Problem], tol: float, report: outer.Report
+    work: SpreadWork, pose: Callable[..., Problem], tol: float, report: outer.Report
 ) -> tuple[SpreadPool, Piece, Solution]:
     data, session = work.data, work.data.session
     pool = SpreadPool(work, session.map(pieces.posed, data.y, data.weights, pose=pose), tol)

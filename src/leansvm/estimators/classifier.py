@@ -1,7 +1,6 @@
 """What the kernel classifiers share: binary problems from many classes, and classes from scores."""
 
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -12,73 +11,33 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from leansvm.estimators import calibration
-from leansvm.estimators import validation as check
-from leansvm.estimators.dask_input import ScoresDask, lazy
-from leansvm.estimators.geometry import record_margins
-from leansvm.estimators.jobs import Fit, Solver, run_jobs
-from leansvm.estimators.kernel_machine import KernelMachine
-from leansvm.estimators.one_vs_one import pair_weights, tally
-from leansvm.kernels.matrices import as_dense
+from leansvm.estimators.dask.input import ScoresDask, lazy
+from leansvm.estimators.fitting import calibration
+from leansvm.estimators.fitting import validation as check
+from leansvm.estimators.fitting.binary import (
+    Binary,
+    BinaryProblem,
+    LocalProblem,
+    Start,
+    WeightedRows,
+)
+from leansvm.estimators.fitting.geometry import record_margins
+from leansvm.estimators.fitting.jobs import Fit, Solver, run_jobs
+from leansvm.estimators.kernel_estimator import KernelEstimator
+from leansvm.model.contests import Contest, Contests
+from leansvm.model.matrices import as_dense
 
 
-class Binary(NamedTuple):
-    """One binary problem's rows, the positive ones first. A class of None is all the others."""
-
-    rows: np.ndarray
-    signs: np.ndarray
-    positive: int
-    negative: int | None
-
-    @classmethod
-    def of(cls, own: np.ndarray, others: np.ndarray, positive: int, negative: int | None) -> Binary:
-        signs = np.repeat([1.0, -1.0], [len(own), len(others)])
-        return cls(np.concatenate([own, others]), signs, positive, negative)
-
-    def among(self, chosen: np.ndarray) -> Binary:
-        """The same problem on those of its rows that a mask over all rows marks."""
-        kept = chosen[self.rows]
-        return self._replace(rows=self.rows[kept], signs=self.signs[kept])
-
-
-class Part(NamedTuple):
+class Calibrated(NamedTuple):
     """What a binary problem adds to the model."""
 
-    positive: int
-    negative: int | None
     fit: Fit
     #: The slope and offset that calibrate its scores.
     sigmoid: tuple[float, float] | None
 
 
-class HeldOut(NamedTuple):
-    """Each row's fold, which is -1 for a class's only row, and its weight without its class's."""
-
-    folds: np.ndarray
-    weights: np.ndarray
-
-
-class Start(NamedTuple):
-    """Coefficients to start from."""
-
-    support: np.ndarray
-    coefficients: np.ndarray
-    #: Their C if most were at their bounds, in which case they follow the bounds to a new C.
-    cost: float | None = None
-
-    @classmethod
-    def at(cls, fit: Fit, cost: float) -> Start:
-        bound = 2 * np.count_nonzero(fit.fills == 1) > len(fit.fills)
-        return cls(fit.support, fit.coefficients, cost if bound else None)
-
-
-def never_winning(fit: Fit) -> Fit:
-    """The fit of a class without weight against the rest."""
-    return fit._replace(solution=fit.solution._replace(intercept=np.finfo(np.float64).min))
-
-
 @dataclass(kw_only=True, eq=False, repr=False)
-class KernelClassifier(ScoresDask, ClassifierMixin, KernelMachine):
+class KernelClassifier(ScoresDask, ClassifierMixin, KernelEstimator):
     """The base of `SVC` and `NuSVC`, which differ in how they solve one binary problem."""
 
     probability: bool = False
@@ -88,7 +47,7 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelMachine):
     multi_class: str = "ovo"
     random_state: Any = None
 
-    _rules: ClassVar = KernelMachine._rules | {
+    _rules: ClassVar = KernelEstimator._rules | {
         "probability": check.FLAG
         | check.Rule(check.one_of("deprecated").holds, "scikit-learn's default"),
         "class_weight": check.CLASS_WEIGHT,
@@ -113,15 +72,13 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelMachine):
         self.classes_, codes, self.class_weight_ = check.encode_labels(
             y, weights, self.class_weight
         )
-        gram = self._gram(X, weights, codes)
-        costs = weights * self.class_weight_[codes]
-        binaries = self._binaries(codes, costs > 0)
-        held = self._held_out(codes, weights, costs)
+        gram, rows = self._gram(X, weights, codes), self._rows(codes, weights, self.class_weight_)
+        binaries = rows.binaries(self._planned)
 
-        def job(solver: Solver, k: int) -> Part:
-            return self._part(solver, binaries[k], costs, held, earlier.get(k))
+        def job(solver: Solver, k: int) -> Calibrated:
+            return self._part(LocalProblem(self._solve, solver, binaries[k], rows), earlier.get(k))
 
-        solves = 1 if held is None else 2 + int(held.folds.max())
+        solves = 1 + self._calibrates * calibration.fold_count(len(self.classes_))
         row_sets = [binary.rows for binary in binaries]
         self._assemble(X, codes, run_jobs(self, gram, row_sets, job, solves))
         return self
@@ -131,102 +88,74 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelMachine):
         # scikit-learn's default, a word, stands for False.
         return not isinstance(self.probability, str) and bool(self.probability)
 
+    @property
+    def _planned(self) -> Contests:
+        """The problems that the parameters ask for."""
+        return Contests.of(len(self.classes_), self.multi_class)
+
+    @property
+    def _contests(self) -> Contests:
+        """The problems that were fitted, whatever has been set since."""
+        return Contests(len(self.classes_), self.dual_coef_.shape[0] < len(self.classes_))
+
     def _earlier_starts(self) -> list[Start]:
         return []
 
-    def _contests(self) -> list[tuple[int, int | None]]:
-        """The positive and the negative class of each binary problem."""
-        classes = range(len(self.classes_))
-        if len(classes) == 2:
-            return [(1, 0)]
-        if self.multi_class == "ovr":
-            return [(code, None) for code in classes]
-        return list(combinations(classes, 2))
-
-    def _binaries(self, codes: np.ndarray, used: np.ndarray) -> list[Binary]:
-        members = [np.flatnonzero((codes == code) & used) for code in range(len(self.classes_))]
-
-        def binary(positive: int, negative: int | None) -> Binary:
-            rest = negative is None
-            others = np.flatnonzero((codes != positive) & used) if rest else members[negative or 0]
-            return Binary.of(members[positive], others, positive, negative)
-
-        return [binary(*contest) for contest in self._contests()]
-
-    def _names(self, positive: int, negative: int | None) -> str:
+    def _names(self, contest: Contest) -> str:
         """The classes of a problem, for a message."""
         names = [repr(name) for name in self.classes_.tolist()]
-        if negative is None:
-            return f"The class {names[positive]} and the rest"
-        first, second = sorted([positive, negative])
+        if contest.negative is None:
+            return f"The class {names[contest.positive]} and the rest"
+        first, second = sorted([contest.positive, contest.negative])
         return f"The classes {names[first]} and {names[second]}"
 
-    def _folding(self) -> tuple[int, int]:
-        """The seed and the number of calibration's folds."""
-        seed = (
-            0 if self.random_state is None else check_random_state(self.random_state).randint(2**31)
-        )
-        return seed, calibration.fold_count(len(self.classes_))
-
-    def _held_out(
-        self, codes: np.ndarray, weights: np.ndarray, costs: np.ndarray
-    ) -> HeldOut | None:
-        """How to calibrate, if that is wanted. `costs` are the weights times the classes' own."""
+    def _fold_seed(self) -> int | None:
+        """The seed of calibration's folds, if that is wanted."""
         if not self._calibrates:
             return None
-        lonely = np.bincount(codes, costs > 0) == 1
-        folds = calibration.assign_folds(codes, costs, *self._folding())
-        return HeldOut(np.where(lonely[codes], -1, folds), weights)
+        state = self.random_state
+        return 0 if state is None else check_random_state(state).randint(2**31)
 
-    def _part(
-        self,
-        solver: Solver,
-        binary: Binary,
-        costs: np.ndarray,
-        held_out: HeldOut | None,
-        near: Start | None,
-    ) -> Part:
-        rows, signs, positive, negative = binary
-        fit = self._solve(solver, binary, costs, near)
-        if negative is None and not np.any(signs > 0):
-            fit = never_winning(fit)
-        if held_out is None:
-            return Part(positive, negative, fit, None)
-        (folds, weights), scores = held_out, np.empty(len(rows))
-        if (lonely := folds[rows] < 0).any():  # No model without such a row would know its class.
-            scores[lonely] = solver.scores(fit, rows[lonely])
-        for fold in np.unique(folds[rows[~lonely]]):
-            held, start = folds[rows] == fold, Start(fit.support, fit.coefficients)
-            unseen = self._solve(solver, binary.among(folds != fold), costs, start)
-            scores[held] = solver.scores(unseen, rows[held])
-        sigmoid = calibration.fit_sigmoid(scores, signs, weights[rows], costs[rows])
-        return Part(positive, negative, fit, sigmoid)
+    def _rows(
+        self, codes: np.ndarray, weights: np.ndarray, class_weights: np.ndarray
+    ) -> WeightedRows:
+        sizes = np.bincount(codes, weights > 0, len(class_weights))
+        return WeightedRows.of(codes, weights, class_weights, sizes, self._fold_seed())
+
+    def _part(self, problem: BinaryProblem, near: Start | None) -> Calibrated:
+        """Fit a problem and calibrate it, wherever its rows are."""
+        fit = problem.fit(near)
+        if problem.contest.negative is None and not problem.has_positives:
+            fit = fit._replace(solution=fit.solution._replace(intercept=np.finfo(float).min))
+        if not self._calibrates:
+            return Calibrated(fit, None)
+        folds = range(-1, calibration.fold_count(len(self.classes_)))
+        held = np.hstack([problem.held_out(fit, fold) for fold in folds])
+        return Calibrated(fit, calibration.fit_sigmoid(*held))
 
     def _calibrate_on(self, X: Any, codes: np.ndarray) -> None:
         """Calibrate a fitted model anew, on rows of which it was trained on few."""
-        scores, weights = self._score(X, lambda scores: scores), self.class_weight_[codes]
+        scores = self._score(X, np.asarray)
+        rows = self._rows(codes, np.ones(len(codes)), self.class_weight_)
         sigmoids = [
-            calibration.fit_sigmoid(scores[rows, k], signs, np.ones(len(rows)), weights[rows])
-            for k, (rows, signs, *_) in enumerate(self._binaries(codes, weights > 0))
+            calibration.fit_sigmoid(scores[own, k], signs, rows.weights[own], rows.costs[own])
+            for k, (own, signs, _) in enumerate(rows.binaries(self._contests))
         ]
-        self.calibration_ = np.array(sigmoids)
+        self.calibration_: np.ndarray | None = np.array(sigmoids)
 
-    def _assemble(self, X: Any, codes: np.ndarray, parts: list[Part]) -> None:
+    def _assemble(self, X: Any, codes: np.ndarray, parts: list[Calibrated]) -> None:
         """Set the fitted attributes."""
         fits = [part.fit for part in parts]
         support = np.flatnonzero(np.bincount(np.concatenate([fit.support for fit in fits])))
         support = support[np.argsort(codes[support], kind="stable")]
         places = np.empty(len(codes), np.int64)
         places[support] = np.arange(len(support))
-        classes = len(self.classes_)
-        dual_coef = np.zeros((classes - (parts[0].negative is not None), len(support)))
-        for positive, negative, fit, _ in parts:
-            lines: Any = positive
-            if negative is not None:
-                first, second = sorted([positive, negative])
-                lines = np.where(codes[fit.support] == first, second - 1, first)
+        contests = self._planned
+        dual_coef = np.zeros((contests.n_lines, len(support)))
+        for k, fit in enumerate(fits):
+            lines = contests.lines(contests[k], codes[fit.support])
             dual_coef[lines, places[fit.support]] = fit.coefficients
-        self.n_support_ = np.bincount(codes[support], minlength=classes).astype(np.int32)
+        self.n_support_ = np.bincount(codes[support], minlength=contests.n_classes).astype(np.int32)
         self._record(X, support, dual_coef, fits)
         self.n_iter_ = np.array([fit.solution.steps for fit in fits])
         record_margins(
@@ -235,14 +164,9 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelMachine):
         self.calibration_ = np.array([part.sigmoid for part in parts]) if self._calibrates else None
         self.calibration_weights_ = self.class_weight_ if self._calibrates else None
 
-    @property
-    def _pairwise(self) -> bool:
-        return self.dual_coef_.shape[0] < len(self.classes_)
-
     def _weights(self) -> sparse.csr_array:
-        if self._pairwise:
-            return pair_weights(as_dense(self.dual_coef_), self.n_support_)
-        return super()._weights()
+        codes = np.repeat(np.arange(len(self.classes_)), self.n_support_)
+        return self._contests.weights(as_dense(self.dual_coef_), codes)
 
     def _log_probabilities(self, scores: np.ndarray) -> np.ndarray:
         assert self.calibration_ is not None
@@ -250,14 +174,14 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelMachine):
             odds = scores * self.calibration_[:, 0] + self.calibration_[:, 1]
         if len(self.classes_) == 2:
             return log_expit(odds * [-1, 1])
-        if self._pairwise:
+        if self._contests.pairwise:
             return calibration.coupled(odds, self.n_support_ > 0)
         return calibration.against_rest(odds)
 
     def _class_scores(self, scores: np.ndarray, graded: bool = True) -> np.ndarray:
         """A score for each class, the highest for the predicted one."""
         if self.calibration_ is None:
-            return tally(scores, len(self.classes_), graded) if self._pairwise else scores
+            return self._contests.votes(scores, graded)
         logs, weights = self._log_probabilities(scores), self.calibration_weights_
         return logs if weights is None else logs + np.log(np.maximum(weights, 1e-300))
 
@@ -270,13 +194,12 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelMachine):
         """
 
         def shape(scores: np.ndarray) -> np.ndarray:
-            two = len(self.classes_) == 2
-            if not two and not (self.decision_function_shape == "ovo" and self._pairwise):
+            contests, two = self._contests, len(self.classes_) == 2
+            if not two and not (self.decision_function_shape == "ovo" and contests.pairwise):
                 return self._class_scores(scores)
             if self.calibration_ is not None:
                 logs = self._class_scores(scores)
-                first, second = ([1], [0]) if two else np.triu_indices(len(self.classes_), 1)
-                scores = logs[:, first] - logs[:, second]
+                scores = logs[:, contests.pairs[0]] - logs[:, contests.pairs[1]]
             return scores[:, 0] if two else scores
 
         return self._score(X, shape)
@@ -288,11 +211,9 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelMachine):
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
 
         def choose(scores: np.ndarray) -> np.ndarray:
-            if len(self.classes_) == 2 and self.calibration_ is None:
+            if len(self.classes_) == 2 and self.calibration_ is None:  # The same, sooner.
                 return self.classes_.take(scores[:, 0] >= 0)
-            return self.classes_.take(
-                self._class_scores(scores, bool(self.break_ties)).argmax(axis=1)
-            )
+            return self.classes_.take(self._class_scores(scores, bool(self.break_ties)).argmax(1))
 
         return self._score(X, choose)
 

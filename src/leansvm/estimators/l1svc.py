@@ -9,11 +9,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from leansvm.estimators import validation as check
-from leansvm.estimators.dask_input import ScoresDask, fit_on_cluster, is_dask, lazy
-from leansvm.estimators.geometry import record_margins
-from leansvm.kernels.matrices import Matrix
-from leansvm.solvers import l1
+from leansvm.estimators.dask.input import ScoresDask, fit_on_cluster, is_dask, lazy
+from leansvm.estimators.fitting import validation as check
+from leansvm.estimators.fitting.geometry import record_margins
+from leansvm.model.contests import Contests
+from leansvm.model.machine import Machine
+from leansvm.model.matrices import Matrix
+from leansvm.solvers.l1 import programme as l1
 
 
 def never_predicted(width: int) -> l1.L1Solution:
@@ -119,9 +121,16 @@ class L1SVC(ScoresDask, ClassifierMixin, BaseEstimator):
         self.n_support_ = np.bincount(labels.codes[self.support_], minlength=len(self.classes_))
         return self
 
-    def _positives(self) -> range:
+    @property
+    def _contests(self) -> Contests:
+        return Contests.of(len(self.classes_), "ovr")
+
+    def _positives(self) -> list[int]:
         """The classes that are set against the rest."""
-        return range(len(self.classes_) == 2, len(self.classes_))
+        return [contest.positive for contest in self._contests]
+
+    def _machine(self) -> Machine:
+        return Machine.of_planes(self.coef_, self.intercept_)
 
     def _starts(self) -> dict[int, l1.L1Solution]:
         if not hasattr(self, "_duals"):
@@ -157,4 +166,4 @@ class L1SVC(ScoresDask, ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """Return the class of each row."""
         scores = self.decision_function(X)
-        return self.classes_.take(scores >= 0 if scores.ndim == 1 else scores.argmax(axis=1))
+        return self.classes_.take(self._contests.votes(scores.reshape(len(scores), -1)).argmax(1))

@@ -10,14 +10,14 @@ from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_consistent_length, check_X_y, column_or_1d, get_tags
 
-from leansvm.estimators import folds
+from leansvm.estimators.fitting import folds
+from leansvm.estimators.fitting.progress import steps_bar
 from leansvm.estimators.l1svc import L1SVC
-from leansvm.estimators.progress import steps_bar
 from leansvm.estimators.steps import is_pca
 from leansvm.estimators.svc import SVC
 from leansvm.estimators.targets import StandardTargets
 from leansvm.estimators.tuning import SVCCV
-from leansvm.kernels.matrices import well_formed
+from leansvm.model.matrices import well_formed
 
 MAX_ROWS = 10_000
 TUNED = "C", "gamma", "degree", "alpha"

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.preprocessing import StandardScaler
-from sklearn.utils import Tags, gen_batches
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from leansvm.estimators.validation import in_one_step
-from leansvm.kernels.matrices import as_dense, well_formed
+from leansvm.estimators.fitting.validation import in_one_step
+from leansvm.model.affine import Affine, Moments
+from leansvm.model.matrices import as_dense, extremes, well_formed
 
 METHODS = ("auto", "none", "standard", "max")
 
@@ -70,13 +70,10 @@ class AutoScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             peaks = np.maximum(columns.high, -columns.low)
             self.scale_ = excess * ((peaks / excess).max() or 1.0)
         elif self.method_ == "standard":
-            mean, deviation = _moments(X)
             chosen = ~(columns.indicator & auto)
-            self.scale_[chosen] = deviation[chosen]
-            if not (text and sparse.issparse(X)):
-                self.offset_[chosen] = mean[chosen]
-            if self.mixed and sparse.issparse(X):
-                self.offset_[columns.indicator] = 0
+            # Centring would fill a sparse matrix of words or of categories.
+            empty = (text | (self.mixed & columns.indicator)) & sparse.issparse(X)
+            self.offset_, self.scale_ = Affine.standardising(Moments.of(X), chosen, chosen & ~empty)
         centred = self.offset_.any() and not self.mixed
         self.dense_ = bool(centred or columns.filled.mean() >= 0.5)
         return self
@@ -85,18 +82,7 @@ class AutoScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Scale rows. Bytes and float32 give float32, which halves the memory of images."""
         check_is_fitted(self)
         X = validate_data(self, well_formed(X), accept_sparse="csr", reset=False)
-        dtype = np.result_type(X.dtype, np.float32)
-        if sparse.issparse(X) and not self.dense_:
-            scaled = X.astype(dtype)
-            if self.offset_.any():
-                scaled -= type(X)(self.offset_[None].astype(dtype))[np.zeros(X.shape[0], int)]
-            scaled.data /= self.scale_[scaled.indices]
-            return scaled
-        scaled = X.astype(dtype, copy=False).toarray() if sparse.issparse(X) else X.astype(dtype)
-        if self.offset_.any():
-            scaled -= self.offset_
-        scaled /= self.scale_
-        return scaled
+        return Affine(self.offset_, self.scale_)(X, self.dense_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -105,22 +91,20 @@ class AutoScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return tags
 
 
-class _Columns(NamedTuple):
+class _Ranges(NamedTuple):
     low: np.ndarray
     high: np.ndarray
     filled: np.ndarray  # the share of rows that are not 0
     indicator: np.ndarray  # whether every value is 0 or 1
 
 
-def _describe(X: Any) -> _Columns:
-    def flat(values: Any) -> np.ndarray:
-        return np.asarray(values.toarray() if sparse.issparse(values) else values, float).ravel()
-
-    nonzero, ones = flat((X != 0).sum(axis=0)), flat((X == 1).sum(axis=0))
-    return _Columns(flat(X.min(axis=0)), flat(X.max(axis=0)), nonzero / X.shape[0], nonzero == ones)
+def _describe(X: Any) -> _Ranges:
+    nonzero, ones = np.ravel((X != 0).sum(axis=0)), np.ravel((X == 1).sum(axis=0))
+    low, high = (each.astype(float) for each in extremes(X))
+    return _Ranges(low, high, nonzero / X.shape[0], nonzero == ones)
 
 
-def _is_text(columns: _Columns) -> bool:
+def _is_text(columns: _Ranges) -> bool:
     """Whether the columns are many and rarely used, as words are.
 
     A table with many 0/1 columns is mostly zeros too, but its other columns are filled.
@@ -131,7 +115,7 @@ def _is_text(columns: _Columns) -> bool:
     return bool(columns.filled.mean() < 0.05 or len(others) == 0 or np.median(others) < 0.25)
 
 
-def _is_image(X: Any, columns: _Columns) -> bool:
+def _is_image(X: Any, columns: _Ranges) -> bool:
     """Whether the columns are many and measured on one scale, as pixels are."""
     low, high = columns.low, columns.high
     if len(low) < 48 or (high == low).all():
@@ -150,7 +134,7 @@ def _is_image(X: Any, columns: _Columns) -> bool:
     return bool(full_range.all() or (shared_background and full_range.mean() >= 1 / 3))
 
 
-def _excess(X: Any, columns: _Columns) -> np.ndarray:
+def _excess(X: Any, columns: _Ranges) -> np.ndarray:
     """Divisors that keep a column such as a length or a price from drowning the words beside it.
 
     A common word has a high peak too, but its usual value is not far above the others'.
@@ -164,13 +148,3 @@ def _excess(X: Any, columns: _Columns) -> np.ndarray:
         columns.filled > 0.02
     )
     return np.where(measured & (ratios > 10), ratios, 1.0)
-
-
-def _moments(X: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean and standard deviation; the latter is 1 for a constant column."""
-    moments = StandardScaler(with_mean=False)
-    # Batches keep the float64 temporaries small.
-    batch_size = max(1, 2**22 * X.shape[0] // max(X.size, X.shape[1]))
-    for batch in gen_batches(X.shape[0], batch_size):
-        moments.partial_fit(X[batch].astype(np.float64))
-    return moments.mean_, moments.scale_

@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import OutlierMixin, RegressorMixin
 
-from leansvm.estimators import validation as check
-from leansvm.estimators.dask_input import ScoresDask, fit_on_cluster, is_dask, lazy
-from leansvm.estimators.jobs import Fit, Solver, run_jobs
-from leansvm.estimators.kernel_machine import KernelMachine
+from leansvm.estimators.dask.input import ScoresDask, fit_on_cluster, is_dask, lazy
+from leansvm.estimators.fitting import validation as check
+from leansvm.estimators.fitting.jobs import Fit, Solver, run_jobs
+from leansvm.estimators.kernel_estimator import KernelEstimator
 from leansvm.solvers.formulations import nu_regression, one_class, regression
 from leansvm.solvers.problem import Status
 
@@ -17,7 +17,7 @@ from leansvm.solvers.problem import Status
 BOUNDARY = 1e-10
 
 
-class _SingleOutput(KernelMachine):
+class _SingleOutput(KernelEstimator):
     def _solve(self, solver: Solver, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Fit:
         raise NotImplementedError
 
@@ -84,7 +84,7 @@ class SVR(_Regressor):
     C: float = 1.0
     epsilon: float = 0.1
 
-    _rules: ClassVar = KernelMachine._rules | {"C": check.COST, "epsilon": check.NOT_NEGATIVE}
+    _rules: ClassVar = KernelEstimator._rules | {"C": check.COST, "epsilon": check.NOT_NEGATIVE}
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         if is_dask(X):
@@ -123,7 +123,7 @@ class NuSVR(_Regressor):
     nu: float = 0.5
     C: float = 1.0
 
-    _rules: ClassVar = KernelMachine._rules | {"C": check.POSITIVE, "nu": check.SHARE}
+    _rules: ClassVar = KernelEstimator._rules | {"C": check.POSITIVE, "nu": check.SHARE}
 
     def _solve(self, solver: Solver, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Fit:
         return solver.fit(nu_regression(rows, y, self.C * weights, self.nu), self.tol)
@@ -154,7 +154,7 @@ class OneClassSVM(OutlierMixin, _SingleOutput):
 
     nu: float = 0.5
 
-    _rules: ClassVar = KernelMachine._rules | {"nu": check.SHARE}
+    _rules: ClassVar = KernelEstimator._rules | {"nu": check.SHARE}
 
     def _solve(self, solver: Solver, rows: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Fit:
         problem = one_class(rows, weights, self.nu)

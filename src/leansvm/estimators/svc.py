@@ -10,10 +10,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from leansvm.estimators import validation as check
-from leansvm.estimators.classifier import Binary, KernelClassifier, Part, Start
-from leansvm.estimators.dask_input import fit_on_cluster, is_dask
-from leansvm.estimators.jobs import Fit, Solver
+from leansvm.estimators.classifier import Calibrated, KernelClassifier
+from leansvm.estimators.dask.input import fit_on_cluster, is_dask
+from leansvm.estimators.fitting import validation as check
+from leansvm.estimators.fitting.binary import Binary, Start
+from leansvm.estimators.fitting.jobs import Fit, Solver
+from leansvm.model.contests import Contest
 from leansvm.solvers.formulations import classification, nu_classification
 from leansvm.solvers.problem import Status
 
@@ -122,7 +124,7 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
             starts.append(Start(support, b, getattr(self, "_fitted_cost", None) if bound else None))
         return starts
 
-    def _assemble(self, X: Any, codes: np.ndarray, parts: list[Part]) -> None:
+    def _assemble(self, X: Any, codes: np.ndarray, parts: list[Calibrated]) -> None:
         super()._assemble(X, codes, parts)
         self._fitted_cost = float(self.C)
 
@@ -138,12 +140,12 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
                 guess = guess * (self.C / near.cost)
                 guess = np.where(np.abs(guess) > costs * (1 - 1e-12), signs * costs, guess)
         fit = solver.fit(classification(rows, signs, costs, guess), self.tol)
-        return self._separating(fit, binary.positive, binary.negative)
+        return self._separating(fit, binary.contest)
 
-    def _separating(self, fit: Fit, positive: int, negative: int | None) -> Fit:
+    def _separating(self, fit: Fit, contest: Contest) -> Fit:
         if math.isinf(self.C) and fit.solution.status is Status.DIVERGED:
             raise ValueError(
-                f"{self._names(positive, negative)} cannot be separated with this kernel, so there "
+                f"{self._names(contest)} cannot be separated with this kernel, so there "
                 "is no hard margin. Use a finite C."
             )
         return fit
@@ -176,19 +178,16 @@ class NuSVC(KernelClassifier):
 
     def _feasible_nu(self, binary: Binary, totals: np.ndarray, near: Start | None) -> float:
         """Both sides' coefficients have the same sum, so the lighter side limits nu."""
-        factors = self.class_weight_
-        others = np.delete(factors, binary.positive).max()
-        plain = totals / [
-            factors[binary.positive],
-            others if binary.negative is None else factors[binary.negative],
-        ]
+        factors, (positive, negative) = self.class_weight_, binary.contest
+        other = np.delete(factors, positive).max() if negative is None else factors[negative]
+        plain = totals / [factors[positive], other]
         weighted, unweighted = (2 * each.min() / each.sum() for each in (totals, plain))
         # Class weights may raise the limit. Where they lower it, nu is lowered to it.
         limit = max(weighted, unweighted)
         # A fold, which comes `near` a whole fit, may be a little less even than the whole.
         if near is None and self.nu > limit * (1 + 1e-12):
             raise ValueError(
-                f"The specified nu is infeasible. {self._names(*binary[2:])} are so unequal in "
+                f"The specified nu is infeasible. {self._names(binary.contest)} are so unequal in "
                 f"size that nu can be at most {limit:.4g}."
             )
         return min(self.nu, weighted)
@@ -240,7 +239,7 @@ class NuSVC(KernelClassifier):
         fit = solver.fit(classification(binary.rows, binary.signs, costs), self.tol)
         if warn:
             warnings.warn(
-                f"{self._names(*binary[2:])} overlap too much for nu={self.nu:g} to leave a "
+                f"{self._names(binary.contest)} overlap too much for nu={self.nu:g} to leave a "
                 f"margin, so nu={np.abs(fit.coefficients).sum() / costs.sum():.3g} is used.",
                 ConvergenceWarning,
                 stacklevel=2,

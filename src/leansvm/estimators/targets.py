@@ -8,10 +8,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags, check_array, column_or_1d, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from leansvm.estimators import validation as check
-from leansvm.estimators.dask_input import check_columns, cluster_module, is_dask
+from leansvm.estimators.dask.input import check_columns, cluster_module, is_dask
+from leansvm.estimators.fitting import validation as check
 
-_CLUSTER_DATA = "leansvm.estimators.cluster_data"
+_CLUSTER_DATA = "leansvm.estimators.dask.data"
 
 
 class StandardTargets(RegressorMixin, BaseEstimator):

@@ -14,13 +14,14 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from leansvm.estimators import validation as check
-from leansvm.estimators.classifier import Part, Start
-from leansvm.estimators.gamma import resolve_gamma
-from leansvm.estimators.jobs import Solver, run_jobs
-from leansvm.estimators.progress import steps_bar
+from leansvm.estimators.classifier import Calibrated
+from leansvm.estimators.fitting import validation as check
+from leansvm.estimators.fitting.binary import LocalProblem, Start
+from leansvm.estimators.fitting.gamma import resolve_gamma
+from leansvm.estimators.fitting.jobs import Solver, run_jobs
+from leansvm.estimators.fitting.progress import steps_bar
 from leansvm.estimators.svc import SVC
-from leansvm.kernels.matrices import Matrix
+from leansvm.model.matrices import Matrix
 
 _COSTS = 0.1, 1.0, 10.0, 100.0
 _DEGREES = 2, 3, 4
@@ -195,7 +196,7 @@ class SVCCV(ClassifierMixin, BaseEstimator):
             )
         self.cv_results_, self.multimetric_ = results, [*scores] != ["score"]
         for stale in "best_index_", "best_params_", "best_score_", "best_estimator_":
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         if deciding := self._deciding(scores):
             if np.isnan(means := results[f"mean_test_{deciding}"]).all():
                 raise ValueError("Every setting has a score of NaN on some fold. Try fewer folds.")
@@ -248,26 +249,27 @@ def fold_models(
 ) -> Iterator[tuple[int, int, SVC]]:
     """Yield the numbers of each split and each C, with the model that they give."""
     X, y = template._training_data(X, y)
-    template.classes_, codes, _ = check.encode_labels(y, weights, None)
+    template.classes_, codes, factors = check.encode_labels(y, weights, None)
     gram = template._gram(X, weights, codes)
-    binaries = template._binaries(codes, weights > 0)
+    binaries = template._rows(codes, weights, factors).binaries(template._planned)
     models = [copy(template).set_params(C=C) for C in Cs]
     # A fold is the whole set with no weight on its held-out rows.
-    fold_weights, class_weights, held_out = [], [], []
+    fold_rows, class_weights = [], []
     for train, _ in splits:
         kept = weights * np.bincount(np.arange(len(y))[train], minlength=len(y))
         class_weights.append(check.encode_labels(y, kept, template.class_weight).class_weights)
-        fold_weights.append(kept * class_weights[-1][codes])
-        held_out.append(template._held_out(codes, kept, fold_weights[-1]))
+        fold_rows.append(template._rows(codes, kept, class_weights[-1]))
 
-    def job(solver: Solver, k: int) -> dict[tuple[int, int], Part]:
+    def job(solver: Solver, k: int) -> dict[tuple[int, int], Calibrated]:
         parts = {}
-        for fold, kept in enumerate(fold_weights):
-            binary, part, start = binaries[k].among(kept > 0), None, None
+        for fold, rows in enumerate(fold_rows):
+            binary, part, start = binaries[k].among(rows.costs > 0), None, None
             for c in np.argsort(Cs).tolist():
                 # A solution that touches no bound is also the solution for any larger C.
                 if part is None or np.any(part.fit.fills == 1):
-                    part = models[c]._part(solver, binary, kept, held_out[fold], start)
+                    part = models[c]._part(
+                        LocalProblem(models[c]._solve, solver, binary, rows), start
+                    )
                     start = Start.at(part.fit, Cs[c])
                 parts[fold, c] = part
         return parts

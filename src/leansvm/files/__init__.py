@@ -1,23 +1,23 @@
-"""Data readers, table encoding and model files."""
+"""Data readers, labels, and the encoding of tables."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from leansvm.files.built_in import gaussian
-from leansvm.files.dataset import Dataset
-from leansvm.files.excerpts import write_rows
-from leansvm.files.sources import read
-from leansvm.files.table import Table
+from leansvm.exports import on_first_use
 
 if TYPE_CHECKING:
-    from leansvm.files.table_encoder import TableEncoder
+    from leansvm.files.built_in import gaussian
+    from leansvm.files.dataset import Dataset
+    from leansvm.files.excerpts import write_rows
+    from leansvm.files.sources import read
+    from leansvm.files.tables.encoder import TableEncoder
+    from leansvm.files.tables.table import Table
 
-__all__ = ["Dataset", "Table", "TableEncoder", "gaussian", "read", "write_rows"]
-
-
-def __getattr__(name: str) -> Any:
-    # The encoder loads on first use, so that reading does not wait for scikit-learn.
-    if name != "TableEncoder":
-        raise AttributeError(f"module 'leansvm.files' has no attribute {name!r}")
-    from leansvm.files.table_encoder import TableEncoder
-
-    return TableEncoder
+_HOMES = {
+    "built_in": "gaussian",
+    "dataset": "Dataset",
+    "excerpts": "write_rows",
+    "sources": "read",
+    "tables.table": "Table",
+    "tables.encoder": "TableEncoder",
+}
+__all__, __getattr__ = on_first_use(__name__, _HOMES)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from leansvm.files.table_settings import Settings
+from leansvm.files.tables.settings import Settings
+from leansvm.model.matrices import Matrix
 
 
 @dataclass(frozen=True)
@@ -83,21 +84,21 @@ def is_image_shape(shape: Sequence[int]) -> bool:
 
 
 def check_arrays(
-    X: np.ndarray, y: np.ndarray | None, files: tuple[Path, ...], format: str
+    X: Matrix, y: np.ndarray | None, files: tuple[Path, ...], format: str | None
 ) -> Dataset:
     """Make a data set of stored arrays, with each image flattened to a row."""
-    name = files[0]
+    name = files[0] if files else "the data"
     if X.dtype.kind not in "biuf" or X.ndim < 2:
         raise ValueError(f"{name}: expected rows of numbers, found {X.dtype} of shape {X.shape}")
-    if X.size == 0:
+    if 0 in X.shape:
         raise ValueError(f"{name} is empty: its shape is {X.shape}")
     shape = X.shape[1:] if is_image_shape(X.shape[1:]) else None
-    X = X.reshape(len(X), -1)
+    X = X.reshape(count := X.shape[0], -1)
     if y is not None:
-        if y.shape not in ((len(X),), (len(X), 1)):
-            raise ValueError(f"{name} has {len(X)} rows, but labels of shape {y.shape}")
+        if y.shape not in ((count,), (count, 1)):
+            raise ValueError(f"{name} has {count} rows, but labels of shape {y.shape}")
         y = y.ravel().astype(str) if y.dtype.kind == "S" else y.ravel()
-    for part, values in (("a value", X), ("the label", y)):
+    for part, values in (("a value", X if isinstance(X, np.ndarray) else None), ("the label", y)):
         if values is not None and values.dtype.kind == "f" and not np.isfinite(values).all():
             row = np.nonzero(~np.isfinite(values))[0][0] + 1
             raise ValueError(f"{name}, row {row}: {part} is NaN or infinite")

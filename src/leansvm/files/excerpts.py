@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from leansvm.files.database import database
 from leansvm.files.dataset import Dataset
 from leansvm.files.idx import idx_excerpt, labels_path
 from leansvm.files.libsvm_text import libsvm_bytes, libsvm_excerpt
 from leansvm.files.npz import npz_bytes, npz_excerpt
 from leansvm.files.sources import open_file
 from leansvm.files.storage import open_unpacked, write_packed
-from leansvm.files.table import Table
-from leansvm.files.table_parquet import parquet_excerpt
-from leansvm.files.table_text import text_excerpt
+from leansvm.files.tables.database import database
+from leansvm.files.tables.parquet import parquet_excerpt
+from leansvm.files.tables.table import Table
+from leansvm.files.tables.text import text_excerpt
 
 _EXCERPTS = {"idx": idx_excerpt, "libsvm": libsvm_excerpt, "npz": npz_excerpt}
 

@@ -4,6 +4,7 @@ import codecs
 import io
 import re
 import warnings
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -128,18 +129,19 @@ def libsvm_excerpt(stream: BinaryIO, path: Path, rows: np.ndarray) -> bytes:
     return b"".join(lines[row] for row in rows)
 
 
+def pairs_text(indices: Iterable[int], values: Iterable[float]) -> list[str]:
+    """Fields that read back exactly."""
+    return [f"{i}:{value!r}".removesuffix(".0") for i, value in zip(indices, values, strict=True)]
+
+
 def libsvm_bytes(X: np.ndarray, y: np.ndarray) -> bytes:
-    """Dense rows as text that reads back exactly. A last 0 is written too, to show the width."""
+    """Dense rows as text. A last 0 is written too, to show the width."""
 
-    def line(label: float, values: list[float]) -> str:
-        fields = [
-            f"{index}:{value!r}".removesuffix(".0")
-            for index, value in enumerate(values, start=1)
-            if value or index == len(values)
-        ]
-        return f"{label} {' '.join(fields)}\n"
+    def line(label: float, row: np.ndarray) -> str:
+        used = np.append(np.flatnonzero(row[:-1]), len(row) - 1)
+        return f"{label} {' '.join(pairs_text((used + 1).tolist(), row[used].tolist()))}\n"
 
-    return "".join(map(line, y.tolist(), X.tolist(), strict=True)).encode()
+    return "".join(map(line, y.tolist(), X, strict=True)).encode()
 
 
 def _diagnose(line: str, labelled: bool) -> str:

@@ -3,29 +3,35 @@
 import glob
 import io
 import re
+from dataclasses import replace
 from itertools import takewhile
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from scipy import sparse
+
 from leansvm.files.built_in import BUILT_IN
-from leansvm.files.database import Database, database
-from leansvm.files.dataset import Dataset
+from leansvm.files.dataset import Dataset, check_arrays
 from leansvm.files.idx import is_idx, is_images_file, read_idx, read_idx_folder
 from leansvm.files.libsvm_text import is_libsvm, read_libsvm
 from leansvm.files.npz import WORKBOOK, read_npz
 from leansvm.files.storage import open_unpacked
-from leansvm.files.table import Schema
-from leansvm.files.table_parquet import ParquetFile, partition_of
-from leansvm.files.table_reader import File, TableReader, blaming
-from leansvm.files.table_settings import Settings
-from leansvm.files.table_text import TextFile, check_is_text, text_encoding
+from leansvm.files.tables.database import Connection, database
+from leansvm.files.tables.frames import FrameFile, is_numeric
+from leansvm.files.tables.parquet import ParquetFile, partition_of
+from leansvm.files.tables.reader import File, TableReader, blaming
+from leansvm.files.tables.settings import Settings
+from leansvm.files.tables.table import Schema
+from leansvm.files.tables.text import TextFile, check_is_text, text_encoding
+from leansvm.model.matrices import well_formed
 
 _START = 2**16
 
 
 def read(
-    source: str | PathLike[str],
+    source: Any,
     first_index: int | None = None,
     *,
     like: Schema | None = None,
@@ -40,7 +46,7 @@ def read(
 
     Parameters
     ----------
-    source : str or path
+    source : str, path, data frame, array, or a tuple of rows and their labels
         A file, a pattern such as "part-*.parquet" for tables with the same columns, a folder of
         Parquet or IDX files, or one of "digits", "gaussian" and "mnist". A path wins.
     first_index : {0, 1}, optional
@@ -83,7 +89,11 @@ def read(
     """
     if labels not in ("auto", "numbers", None):
         raise ValueError(f"labels must be 'auto', 'numbers' or None, not {labels!r}")
-    path, given = Path(source), Settings(**settings)
+    given = Settings(**settings)
+    if not isinstance(source, str | PathLike):
+        rows, y = source if isinstance(source, tuple) else (source, None)
+        return _from_memory(rows, y, given, like, labels)
+    path = Path(source)
     if not path.exists() and isinstance(source, str) and source in BUILT_IN:
         return BUILT_IN[source]()
     if _holds_images(path):
@@ -99,8 +109,40 @@ def read(
                     raise ValueError(f"{source} matches {each}, but only tables can come in parts")
                 return found
             files[each] = found
-        reader = TableReader(files, given)
-        return reader.for_model(like, labels) if like else reader.for_training(labels)
+        return TableReader(files, given).read(like, labels)
+
+
+def name_of(source: object, role: str = "") -> str:
+    """What messages call a source."""
+    return (
+        str(source) if isinstance(source, str | PathLike) else f"the {role} data".replace("  ", " ")
+    )
+
+
+def _from_memory(
+    X: Any, y: Any, settings: Settings, like: Schema | None, labels: str | None
+) -> Dataset:
+    if isinstance(X, Dataset) and y is None:
+        return X
+    if isinstance(X, str | PathLike):
+        raise ValueError(f"{X} holds its own labels, so it takes no y; target= names their column")
+    if is_numeric(X):
+        rows = sparse.csr_matrix(well_formed(X)) if sparse.issparse(X) else np.asarray(X)
+        y = None if y is None else np.asarray(y)
+        return check_arrays(
+            rows, np.array(y.tolist()) if y is not None and y.dtype.hasobject else y, (), None
+        )
+    if y is not None and settings.target is not None:
+        raise ValueError("give y or target=, not both")
+    frame = FrameFile(X, y, like)
+    settings = replace(
+        settings,
+        target=frame.target or settings.target,
+        categories=[*settings.categories, *frame.chosen],
+    )
+    return replace(
+        TableReader({Path("the data"): frame}, settings).read(like, labels), files=(), format=None
+    )
 
 
 def _holds_images(path: Path) -> bool:
@@ -156,7 +198,7 @@ def root_of(source: str) -> Path | None:
 
 
 def open_file(
-    opened: Database,
+    opened: Connection,
     path: Path,
     settings: Settings,
     first_index: int | None = None,

@@ -1,50 +1,29 @@
 """Many sensors that send almost nothing, and a hub that trains one model from them."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from leansvm.exports import on_first_use
 
 if TYPE_CHECKING:
-    from leansvm.fleet.admission import Limits
-    from leansvm.fleet.hub import Hub
-    from leansvm.fleet.hub_store import read_rows, status
-    from leansvm.fleet.lines import LineReader
+    from leansvm.fleet.hub.admission import Limits
+    from leansvm.fleet.hub.core import Hub
+    from leansvm.fleet.hub.store import read_rows, status
     from leansvm.fleet.mqtt import Broker
-    from leansvm.fleet.sensor import Sensor
+    from leansvm.fleet.sensor.core import Sensor
+    from leansvm.fleet.sensor.lines import LineReader
+    from leansvm.fleet.sensor.sources import Feed, Recording
     from leansvm.fleet.services import HubService, SensorService
-    from leansvm.fleet.simulation import simulate
-    from leansvm.fleet.sources import Feed, Recording
+    from leansvm.fleet.simulation.run import simulate
 
-__all__ = [
-    "Broker",
-    "Feed",
-    "Hub",
-    "HubService",
-    "Limits",
-    "LineReader",
-    "Recording",
-    "Sensor",
-    "SensorService",
-    "read_rows",
-    "simulate",
-    "status",
-]
-
-# Names load on first use, so that a hub's status does not wait for Numba or scikit-learn.
 _HOMES = {
-    "admission": ["Limits"],
-    "hub": ["Hub"],
-    "hub_store": ["read_rows", "status"],
-    "lines": ["LineReader"],
-    "mqtt": ["Broker"],
-    "sensor": ["Sensor"],
-    "services": ["HubService", "SensorService"],
-    "simulation": ["simulate"],
-    "sources": ["Feed", "Recording"],
+    "hub.admission": "Limits",
+    "hub.core": "Hub",
+    "hub.store": "read_rows status",
+    "mqtt": "Broker",
+    "sensor.core": "Sensor",
+    "sensor.lines": "LineReader",
+    "sensor.sources": "Feed Recording",
+    "services": "HubService SensorService",
+    "simulation.run": "simulate",
 }
-
-
-def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"leansvm.fleet.{module}"), name)
-    raise AttributeError(f"module 'leansvm.fleet' has no attribute {name!r}")
+__all__, __getattr__ = on_first_use(__name__, _HOMES)

@@ -15,7 +15,7 @@ from urllib.parse import unquote, urlsplit
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
-from leansvm.fleet.messages import check_name
+from leansvm.fleet.wire.messages import check_name
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 _INBOX, _KEEPALIVE = 1024, 60

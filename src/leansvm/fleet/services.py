@@ -8,12 +8,12 @@ from collections.abc import Iterable
 from threading import Event, Thread
 from typing import Any
 
-from leansvm.fleet.hub import Hub
-from leansvm.fleet.messages import MAX_REPLY, MAX_REQUEST, VERSION
+from leansvm.fleet.hub.core import Hub
 from leansvm.fleet.mqtt import Broker, Link, check_topic, log
-from leansvm.fleet.sensor import Sensor
-from leansvm.fleet.sources import Feed
-from leansvm.selection.guided import LONGEST_LOOK
+from leansvm.fleet.sensor.core import Sensor
+from leansvm.fleet.sensor.sources import Feed
+from leansvm.fleet.wire.messages import MAX_REPLY, MAX_REQUEST, VERSION
+from leansvm.selection.online.rules import LONGEST_LOOK
 
 # In seconds: the longest sleep, and how long a hub that is stopped waits for its last fit.
 _TICK, _FAREWELL = 0.1, 8.0

@@ -2,16 +2,16 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import NamedTuple
 
 import numpy as np
 
-from leansvm.kernels.matrices import Matrix
 from leansvm.kernels.rounding import error_bounds, mixing, roundings, sizes
 from leansvm.kernels.rows import FAR, Columns, Frame, Rows, interleave
-from leansvm.kernels.simd import PADDING
+from leansvm.kernels.simd import LINE, PADDING, line_start
 from leansvm.kernels.threads import Team
 from leansvm.kernels.tiles import POWER, RBF, TANH, Activation, Block, Weights, sweep
+from leansvm.model.kernel import Kernel
+from leansvm.model.matrices import Matrix
 
 #: An empty array stands for its precision, because compiled functions dispatch quickly on it.
 SINGLE, DOUBLE = np.empty(0, np.float32), np.empty(0, np.float64)
@@ -26,29 +26,23 @@ _LEAST_TASK, _MOST_TASK = 2e7, 1e9
 _COPY_COST = 60
 
 
-class Kernel(NamedTuple):
-    """A kernel's name and parameters, with the meanings that scikit-learn gives them."""
-
-    name: str
-    gamma: float = 1.0
-    coef0: float = 0.0
-    degree: int = 3
-
-    def stored(self, X: Matrix) -> tuple[Activation, Frame, Rows]:
-        """These rows as compiled code takes them, and what turns them into kernel values."""
-        slope = {"linear": 1.0, "rbf": 2 * self.gamma / math.log(2)}.get(self.name, self.gamma)
-        # An even power of two goes into the rows, which keeps them in the range of float32.
-        half = math.frexp(slope)[1] // 2
-        scale, factor = math.ldexp(bool(slope), half), math.ldexp(slope, -2 * half) or 1.0
-        frame = Frame.suiting(X, scale, movable=self.name == "rbf")
+def prepared(kernel: Kernel, X: Matrix) -> tuple[Activation, Frame, Rows]:
+    """These rows as compiled code takes them, and what turns them into kernel values."""
+    slope = {"linear": 1.0, "rbf": 2 * kernel.gamma / math.log(2)}.get(
+        str(kernel.name), kernel.gamma
+    )
+    # An even power of two goes into the rows, which keeps them in the range of float32.
+    half = math.frexp(slope)[1] // 2
+    scale, factor = math.ldexp(bool(slope), half), math.ldexp(slope, -2 * half) or 1.0
+    frame = Frame.suiting(X, scale, movable=kernel.name == "rbf")
+    rows = frame.store(X)
+    if kernel.name == "rbf" and rows.half_norms.max(initial=0) > FAR:
+        frame = frame.for_far_rows(X)
         rows = frame.store(X)
-        if self.name == "rbf" and rows.half_norms.max(initial=0) > FAR:
-            frame = frame.for_far_rows(X)
-            rows = frame.store(X)
-        if self.name == "linear":
-            return LINEAR, frame, rows
-        kind = {"rbf": RBF, "poly": POWER, "sigmoid": TANH}[self.name]
-        return Activation(kind, factor, float(self.coef0), int(self.degree)), frame, rows
+    if kernel.name == "linear":
+        return LINEAR, frame, rows
+    kind = {"rbf": RBF, "poly": POWER, "sigmoid": TANH}[str(kernel.name)]
+    return Activation(kind, factor, float(kernel.coef0), int(kernel.degree)), frame, rows
 
 
 class Space:
@@ -63,11 +57,12 @@ class Space:
     def square(self, count: int, like: np.ndarray) -> np.ndarray:
         """Room for a block, in place of the last. It starts on a cache line."""
         size = count * (stride := _stride(count)) * like.itemsize
-        if len(self._bytes) < size + 64:
+        if len(self._bytes) < size + LINE:
             # Blocks tend to grow, and pages that stay unused are never mapped.
-            self._bytes = np.empty(size * (2 if len(self._bytes) else 1) + 64, np.uint8)
-        start = -self._bytes.ctypes.data % 64
-        block = self._bytes[start : start + size].view(like.dtype).reshape(count, stride)
+            self._bytes = np.empty(size * (2 if len(self._bytes) else 1) + LINE, np.uint8)
+        block = (
+            self._bytes[line_start(self._bytes) :][:size].view(like.dtype).reshape(count, stride)
+        )
         block[:, count:] = 0
         return block
 
@@ -132,7 +127,7 @@ class ComputedGram(Gram):
     """The kernel matrix of rows with features."""
 
     def __init__(self, kernel: Kernel, X: Matrix) -> None:
-        activation, _, rows = kernel.stored(X)
+        activation, _, rows = prepared(kernel, X)
         self._hold(kernel, activation, rows)
 
     def _hold(self, kernel: Kernel, activation: Activation, rows: Rows) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import numba
 from numba.core import caching, codegen, event
 
-_FEATURES = numba.config.CPU_FEATURES
+_FEATURES = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
 _FEATURES = codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES
 #: The width of a `Vector`. Four of sums and one of operands have to fit the register file.
 VECTOR_BITS = 2048 if "+avx512f" in _FEATURES.split(",") else 512
@@ -26,7 +26,7 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     dispatcher: Any = numba.njit(function, **options)
     try:
-        dispatcher._cache = _Cache(function)
+        dispatcher._cache = _CodeCache(function)
     except RuntimeError:  # No folder is writable.
         _Notice.cached = False
     return dispatcher
@@ -46,7 +46,7 @@ def _sources() -> str:
     return hashlib.sha256(compiling).hexdigest()
 
 
-class _Cache(caching.FunctionCache):
+class _CodeCache(caching.FunctionCache):
     """Numba's own cache sees only edits to a function's file, and ends the run if it is damaged."""
 
     def __init__(self, function: Callable[..., Any]) -> None:

@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from leansvm.kernels.gram import LINEAR, ComputedGram, Kernel
+from leansvm.kernels.gram import LINEAR, ComputedGram, Gram
 from leansvm.kernels.jit import compiled, inlined, summing
-from leansvm.kernels.matrices import Matrix, as_dense, extremes
 from leansvm.kernels.rounding import UNIT
 from leansvm.kernels.rows import Frame, Rows
 from leansvm.kernels.simd import element, fused
+from leansvm.kernels.stored import GivenGram, called
 from leansvm.kernels.threads import Team
+from leansvm.model.kernel import Kernel
+from leansvm.model.matrices import Matrix, as_dense, extremes
 
 # A column that lies this many times its range from zero, as timestamps do, is worth moving.
 _OFFSET = 100
@@ -54,8 +56,10 @@ class LinearGram(ComputedGram):
         return w + lost
 
 
-def gram_of(kernel: Kernel, X: Matrix, movable: bool = False) -> ComputedGram:
+def gram_of(kernel: Kernel, X: Matrix, movable: bool = False) -> Gram:
     """The kernel matrix of these rows, in the form that suits the kernel."""
+    if callable(kernel.name) or kernel.name == "precomputed":
+        return GivenGram(called(kernel, X, X) if callable(kernel.name) else X)
     return LinearGram(X, movable) if kernel.name == "linear" else ComputedGram(kernel, X)
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from leansvm.kernels.jit import compiled, summing
-from leansvm.kernels.matrices import Matrix, as_dense, extremes, moved
 from leansvm.kernels.simd import element
+from leansvm.model.matrices import Matrix, as_dense, extremes, moved
 
 # A stored entry costs about as much as three dense ones, and a sparse row has a fixed cost too.
 _DENSITY = 1 / 3

@@ -25,6 +25,8 @@ intrinsic: Any = extending.intrinsic
 
 #: A multiple of the lanes of every vector, on every processor.
 PADDING = 64
+#: The bytes of a cache line.
+LINE = 64
 
 
 class Vector(types.Type):
@@ -259,8 +261,13 @@ def exp2(typing: Any, vector: Any) -> Any:
 
 
 @compiled
+def line_start(array: np.ndarray) -> int:
+    """The place of an array's first element that starts a cache line."""
+    return -np.int64(array.ctypes.data) % LINE // array.itemsize  # type: ignore[return-value]
+
+
+@compiled
 def aligned(size: int, like: np.ndarray) -> np.ndarray:
     """An uninitialised array that starts on a cache line, so that no load straddles two."""
-    spare = np.empty(size + 16, like.dtype)
-    start = -np.int64(spare.ctypes.data) % 64 // spare.itemsize
-    return spare[start : start + size]
+    spare = np.empty(size + LINE // like.itemsize, like.dtype)
+    return spare[line_start(spare) :][:size]

@@ -1,11 +1,15 @@
 """Kernel matrices that are held in memory: the user's own, and ours when many problems share it."""
 
+from typing import Any
+
 import numpy as np
 
 from leansvm.kernels.gram import DOUBLE, Gram, Space, parts
 from leansvm.kernels.jit import compiled
 from leansvm.kernels.rounding import unit
 from leansvm.kernels.threads import Team
+from leansvm.model.kernel import Kernel
+from leansvm.model.matrices import as_dense, well_formed
 
 
 class GivenGram(Gram):
@@ -15,7 +19,10 @@ class GivenGram(Gram):
 
     def __init__(self, matrix: np.ndarray) -> None:
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-            raise ValueError(f"A kernel matrix must be square, but its shape is {matrix.shape}.")
+            raise ValueError(
+                f"Precomputed matrix must be a square matrix. "
+                f"Input is a {len(matrix)}x{matrix.shape[-1]} matrix."
+            )
         self._hold(matrix)
         peaks = np.zeros(len(matrix))
         asymmetry = _inspect(self._matrix, peaks)
@@ -83,6 +90,15 @@ class StoredGram(GivenGram):
 
     def rounding(self, like: np.ndarray) -> np.ndarray:
         return self._gram.rounding(like)
+
+
+def called(kernel: Kernel, A: Any, B: Any) -> np.ndarray:
+    """The values of a kernel that is a function."""
+    assert callable(kernel.name)
+    matrix = np.asarray(as_dense(well_formed(kernel.name(A, B))), float)
+    if matrix.ndim != 2 or not np.isfinite(matrix).all():
+        raise ValueError("The kernel must return a matrix without NaN or infinity.")
+    return matrix
 
 
 def stored(gram: Gram, rows: np.ndarray, uses: float, room: float, team: Team) -> Gram:

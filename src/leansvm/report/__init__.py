@@ -4,24 +4,26 @@ Each function draws on the axes given as `ax`, or on a new pyplot figure, and re
 Their label, ``ax.get_label()``, then says how to read the picture; `Page` prints it as the caption.
 """
 
-from leansvm.report.boundary import plot_boundary
-from leansvm.report.curves import plot_bytes_sent, plot_rows_kept
-from leansvm.report.images import plot_images
-from leansvm.report.outcomes import plot_confusion, plot_predictions
-from leansvm.report.page import Page
-from leansvm.report.searches import plot_grid, plot_pca_sizes, plot_sweep
-from leansvm.report.weights import plot_weights
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "Page",
-    "plot_boundary",
-    "plot_bytes_sent",
-    "plot_confusion",
-    "plot_grid",
-    "plot_images",
-    "plot_pca_sizes",
-    "plot_predictions",
-    "plot_rows_kept",
-    "plot_sweep",
-    "plot_weights",
-]
+from leansvm.exports import on_first_use
+
+if TYPE_CHECKING:
+    from leansvm.report.page import Page
+    from leansvm.report.plots.boundary import plot_boundary
+    from leansvm.report.plots.curves import plot_bytes_sent, plot_rows_kept
+    from leansvm.report.plots.images import plot_images
+    from leansvm.report.plots.outcomes import plot_confusion, plot_predictions
+    from leansvm.report.plots.searches import plot_grid, plot_pca_sizes, plot_sweep
+    from leansvm.report.plots.weights import plot_weights
+
+_HOMES = {
+    "page": "Page",
+    "plots.boundary": "plot_boundary",
+    "plots.curves": "plot_bytes_sent plot_rows_kept",
+    "plots.images": "plot_images",
+    "plots.outcomes": "plot_confusion plot_predictions",
+    "plots.searches": "plot_grid plot_pca_sizes plot_sweep",
+    "plots.weights": "plot_weights",
+}
+__all__, __getattr__ = on_first_use(__name__, _HOMES)

@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from leansvm.files.storage import write_atomically
-from leansvm.report.style import INK, SIZE
+from leansvm.report.plots.style import INK, SIZE
 
 _STYLE = {
     # Text stays text, so the reader's browser finds a font for any script.

@@ -11,9 +11,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
-from leansvm.estimators import validation as check
-from leansvm.estimators.dask_input import ScoresDask
-from leansvm.kernels.matrices import Matrix
+from leansvm import selection
+from leansvm.estimators.dask.input import ScoresDask
+from leansvm.estimators.fitting import validation as check
+from leansvm.model.matrices import Matrix
 from leansvm.selection.models import Model, check_estimator
 
 BUDGET = check.Rule(
@@ -110,6 +111,18 @@ class ModelSelector(ScoresDask, ClassifierMixin, Selector):
         """Return the class of each row, by `estimator_`."""
         check_is_fitted(self)
         return self.estimator_.predict(X)
+
+
+def selector_named(
+    method: str, estimator: Model, count: int | None, classes: int, seed: int
+) -> Selector:
+    """One of `METHODS`, unfitted, with those of these settings that it takes."""
+    selector = getattr(selection, f"{method.capitalize()}Selector")()
+    offered = {"estimator": estimator, "budget": count, "random_state": seed}
+    offered["per_class"] = count and count // classes
+    return selector.set_params(
+        **{key: offered[key] for key in offered.keys() & selector.get_params()}
+    )
 
 
 def _take(container: Any, indices: np.ndarray) -> Any:

@@ -5,15 +5,15 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import clone
 
-from leansvm.estimators import validation as check
+from leansvm.estimators.fitting import validation as check
 from leansvm.estimators.svc import SVC
-from leansvm.kernels.matrices import Matrix, as_dense
+from leansvm.model.matrices import Matrix, as_dense
 from leansvm.selection.base import BUDGET, rows_allowed
 from leansvm.selection.draws import dealt, generator
 from leansvm.selection.models import Model, error_costs
 from leansvm.selection.random import random_rows
-from leansvm.selection.search import Search, Table
-from leansvm.selection.trials import for_codes
+from leansvm.selection.search.greedy import Candidates, Search
+from leansvm.selection.search.trials import for_codes
 from leansvm.selection.whole import Source, WholeSelector, rows_at
 
 # More rows than this would make the search slower, but hardly better.
@@ -42,7 +42,7 @@ def compact_rows(
         if len(teacher.support_) > 1.5 * budget:
             strengths = np.sum(as_dense(teacher.dual_coef_) ** 2, axis=0)
             ranked = teacher.support_[np.argsort(-strengths, kind="stable")]
-    chooser = _Chooser(model, X, codes, costs, pool, random, ranked)
+    chooser = _Search(model, X, codes, costs, pool, random, ranked)
     return places[chooser.choose(budget, effort=1.0 if ranked is None else 3.0)]
 
 
@@ -70,7 +70,7 @@ def fewest_rows(
         best = np.arange(len(places))
     pool = _without_noise(teacher, X, codes, np.searchsorted(places, np.sort(order[:cut])), support)
     pool = pool[np.sort(random_rows(codes[pool], max(_POOL, 2 * len(best)), random))]
-    chooser = _Chooser(model, X, codes, costs, pool, random)
+    chooser = _Search(model, X, codes, costs, pool, random)
     # Sizes triple until one suffices, and then close in on the largest that did not.
     failed, size = classes - 1, classes
     while failed < size < min(len(best) / 1.15, len(pool)):
@@ -102,7 +102,7 @@ def _without_noise(
     return rows[right | lost[codes[rows]]]
 
 
-class _Chooser:
+class _Search:
     """Searches among the rows `pool`, or only among the places `ranked` in it, best first."""
 
     def __init__(
@@ -117,7 +117,7 @@ class _Chooser:
     ) -> None:
         self._pool, self._codes, self._random = pool, codes[pool], random
         movable = np.ones(len(pool), bool) if ranked is None else np.isin(range(len(pool)), ranked)
-        table = Table(rows_at(X, pool), self._codes, costs[self._codes], movable)
+        table = Candidates(rows_at(X, pool), self._codes, costs[self._codes], movable)
         self._search = Search(model, table, random)
         self._ranked = ranked
 

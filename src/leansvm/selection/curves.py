@@ -8,14 +8,12 @@ import numpy as np
 from sklearn import config_context
 from sklearn.base import clone
 
-from leansvm.estimators import validation as check
-from leansvm.selection.base import rows_allowed
-from leansvm.selection.compact import CompactSelector
+from leansvm.estimators.fitting import validation as check
+from leansvm.selection.base import rows_allowed, selector_named
 from leansvm.selection.distance import DistanceSelector
 from leansvm.selection.hinge import HingeSelector
 from leansvm.selection.models import Model, resolved
 from leansvm.selection.random import random_rows
-from leansvm.selection.stream import StreamSelector
 
 _HINGE_BATCH = 32
 
@@ -134,11 +132,11 @@ class Trial:
 
     def compact(self) -> Curve:
         """The curve of `CompactSelector`."""
-        return self._budgeted(CompactSelector)
+        return self.budgeted("compact")
 
     def stream(self) -> Curve:
         """The curve of `StreamSelector`, on the rows in their order."""
-        return self._budgeted(StreamSelector)
+        return self.budgeted("stream")
 
     def distance(self) -> Curve:
         """The curve of `DistanceSelector`, with the budget shared equally among the classes."""
@@ -169,9 +167,12 @@ class Trial:
                 return Pass(int(kept[limit - 1]) + 1, kept[:limit])
         return Pass(len(self.y), selector.finish().sample_indices_[:limit])
 
-    def _budgeted(self, kind: Callable[..., Any]) -> Curve:
+    def budgeted(self, method: str) -> Curve:
+        """The curve of any selector that takes a budget, by its name in `METHODS`."""
+
         def measure(count: int) -> Point:
-            return self.score_selector(kind(self.estimator, count, random_state=self.random_state))
+            settings = self.estimator, count, len(self.classes), self.random_state
+            return self.score_selector(selector_named(method, *settings))
 
         # Each point costs a whole selection, so the search for rows needed stops early.
         return self._curve(measure, resolution=0.25)
@@ -179,6 +180,14 @@ class Trial:
     def _curve(self, measure: Callable[[int], Point], resolution: float = 0.0) -> Curve:
         size, classes = len(self.y), len(self.classes)
         return Curve(lambda count: measure(rows_allowed(count, size, classes)), classes, resolution)
+
+
+class Scoring(NamedTuple):
+    """A trial, a chosen model's answers for its test rows, and the curve of its random rows."""
+
+    trial: Trial
+    predicted: np.ndarray
+    random: Curve
 
 
 def usual_budgets(classes: int, largest: int) -> list[int]:

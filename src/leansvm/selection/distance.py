@@ -13,9 +13,9 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse
 
-from leansvm.estimators import validation as check
+from leansvm.estimators.fitting import validation as check
 from leansvm.kernels.jit import summing
-from leansvm.kernels.matrices import Matrix, as_dense
+from leansvm.model.matrices import Matrix, as_dense
 from leansvm.selection.base import BUDGET, Selector, whole
 
 _TILE = 512

@@ -4,11 +4,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from leansvm.estimators import validation as check
-from leansvm.selection.batches import Batch
-from leansvm.selection.learners import learner_for
+from leansvm.estimators.fitting import validation as check
 from leansvm.selection.models import Model
-from leansvm.selection.online import OnlineSelector
+from leansvm.selection.online.base import OnlineSelector
+from leansvm.selection.online.batches import Batch
+from leansvm.selection.online.learners import learner_for
 
 # A copy of a row on the margin has no loss, whichever way its score was rounded.
 _ROUNDING = 1e-9

@@ -5,12 +5,13 @@ from typing import Any, TypeGuard
 import numpy as np
 from sklearn.base import clone
 
-from leansvm.estimators import validation as check
-from leansvm.estimators.gamma import resolve_gamma
+from leansvm.estimators.fitting import validation as check
+from leansvm.estimators.fitting.gamma import resolve_gamma
 from leansvm.estimators.l1svc import L1SVC
 from leansvm.estimators.svc import SVC
-from leansvm.kernels.gram import Kernel
-from leansvm.kernels.matrices import Matrix
+from leansvm.model.contests import Contests
+from leansvm.model.kernel import Kernel
+from leansvm.model.matrices import Matrix
 
 type Model = SVC | L1SVC
 
@@ -73,7 +74,7 @@ def calibrates(model: Model) -> TypeGuard[SVC]:
 
 
 def kernel_of(model: SVC) -> Kernel:
-    """The built-in kernel of a model whose gamma is a number."""
+    """The kernel of a model whose gamma is a number."""
     return Kernel(model.kernel, float(model.gamma), model.coef0, model.degree)
 
 
@@ -89,17 +90,5 @@ def error_costs(model: Model, sizes: np.ndarray, labels: np.ndarray | None = Non
     return np.array([named.get(key, 1) for key in keys], float)
 
 
-def problem_signs(model: Model, classes: int) -> np.ndarray:
-    """The sign of each class (a line) in each binary problem (a column), or 0 if it is left out."""
-    if classes == 2:
-        return np.array([[-1.0], [1.0]])
-    identity = np.eye(classes)
-    if isinstance(model, L1SVC) or model.multi_class == "ovr":
-        return 2 * identity - 1
-    first, second = np.triu_indices(classes, 1)
-    return identity[:, first] - identity[:, second]
-
-
-def margins(scores: np.ndarray, signs: np.ndarray) -> np.ndarray:
-    """y f(x) for each row and binary problem, and infinity where the row has no part."""
-    return np.where(signs == 0, np.inf, signs * scores.reshape(signs.shape))
+def contests_of(model: Model, classes: int) -> Contests:
+    return Contests.of(classes, "ovr" if isinstance(model, L1SVC) else model.multi_class)

@@ -9,11 +9,11 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
 from leansvm.cluster.partitions import Partitions, split
-from leansvm.estimators import validation as check
-from leansvm.estimators.cluster_data import as_array, partitioned, resolve_gamma, with_codes
-from leansvm.estimators.dask_input import is_dask
+from leansvm.estimators.dask.data import as_array, partitioned, resolve_gamma, with_codes
+from leansvm.estimators.dask.input import is_dask
+from leansvm.estimators.fitting import validation as check
 from leansvm.estimators.svc import SVC
-from leansvm.kernels.matrices import Matrix
+from leansvm.model.matrices import Matrix
 from leansvm.selection.models import Model, gamma_needs_rows, resolved
 from leansvm.selection.whole import Finder, Source, outside
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import check_random_state
 
-from leansvm.kernels.matrices import Matrix
+from leansvm.model.matrices import Matrix
 from leansvm.selection.base import BUDGET, Selector, rows_allowed
 
 

@@ -6,16 +6,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from leansvm.estimators import validation as check
-from leansvm.kernels.matrices import Matrix
+from leansvm.estimators.fitting import validation as check
+from leansvm.model.matrices import Matrix
 from leansvm.selection.base import BUDGET, rows_allowed
-from leansvm.selection.batches import Batch, Store
 from leansvm.selection.draws import generator
 from leansvm.selection.models import Model
-from leansvm.selection.online import OnlineSelector
-from leansvm.selection.sieve import Runs, Sieve, pace
-from leansvm.selection.trials import for_codes
-from leansvm.selection.window import drifts, latest, window_rows, window_work
+from leansvm.selection.online.base import OnlineSelector
+from leansvm.selection.online.batches import Batch, Store
+from leansvm.selection.online.sieve import Runs, Sieve, pace
+from leansvm.selection.online.window import drifts, latest, window_rows, window_work
+from leansvm.selection.search.trials import for_codes
 
 # Fewer rows than this cannot tell a good choice from a lucky one.
 _LEAST_MEMORY = 100

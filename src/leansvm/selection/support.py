@@ -8,8 +8,8 @@ from sklearn.base import clone
 
 from leansvm.estimators.l1svc import L1SVC
 from leansvm.estimators.svc import SVC
-from leansvm.kernels.matrices import Matrix
-from leansvm.selection.models import Model, margins, problem_signs, working_copy
+from leansvm.model.matrices import Matrix
+from leansvm.selection.models import Model, working_copy
 from leansvm.selection.whole import Source, WholeSelector
 
 # Margins of the L1 programme are exact up to this.
@@ -91,8 +91,7 @@ def _worst_inside(
     """Up to `count` rows that are furthest inside the margin."""
     if not len(codes):
         return codes
-    signs = problem_signs(model, len(model.classes_))[codes]
-    least = margins(model.decision_function(X), signs).min(axis=1)
+    least = model._contests.margins(model.decision_function(X), codes).min(axis=1)
     wrong = np.flatnonzero(others & (model.class_weight_[codes] > 0) & (least < 1 - _ROUNDING))
     return wrong[np.argsort(least[wrong], kind="stable")[:count]]
 
@@ -105,7 +104,7 @@ def _intercept_bounds(
     Such an intercept is the middle of an interval, whose ends can be set by the nearest row outside
     the margin on either side.
     """
-    signs, bounds = problem_signs(whole, len(whole.classes_)), []
+    signs, bounds = whole._contests.signs, []
     for code in np.flatnonzero(signs[:, loose].any(axis=1) & (whole.class_weight_ > 0)):
         rows = np.flatnonzero(others & (codes == code))
         if len(rows):

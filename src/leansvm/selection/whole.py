@@ -6,10 +6,10 @@ from typing import Any, Protocol, Self
 import numpy as np
 from sklearn.base import clone
 
-from leansvm.estimators import validation as check
-from leansvm.estimators.dask_input import cluster_module, is_dask
+from leansvm.estimators.dask.input import cluster_module, is_dask
+from leansvm.estimators.fitting import validation as check
 from leansvm.estimators.svc import SVC
-from leansvm.kernels.matrices import Matrix
+from leansvm.model.matrices import Matrix
 from leansvm.selection.base import ModelSelector
 from leansvm.selection.models import CALIBRATING, Model, calibrates, resolved
 from leansvm.selection.random import random_rows

@@ -28,7 +28,7 @@ def solve_block(part: Pool, goal: float, tol: float, spare: int) -> bool:
         part.work.blind_rounds += 1
     if part.work.blind_rounds > _BLIND_ROUNDS:
         return False
-    block, last_gap = _Block(part), np.inf
+    block, last_gap = _Methods(part), np.inf
     while (state := part.survey(goal)).gap > goal:
         part.work.team.check()
         if block.is_stuck(state, last_gap) or part.work.obstacle(part.b):
@@ -41,7 +41,7 @@ def solve_block(part: Pool, goal: float, tol: float, spare: int) -> bool:
     return True
 
 
-class _Block:
+class _Methods:
     """Chooses among the methods, by the steps that each has taken."""
 
     def __init__(self, part: Pool) -> None:

@@ -16,7 +16,7 @@ from leansvm.solvers.block import AIM, solve_block
 from leansvm.solvers.descent import head_start
 from leansvm.solvers.pool import Pool, WholePool, Work
 from leansvm.solvers.problem import Problem, Solution, State, Status, solution, widest_ends
-from leansvm.solvers.tiny import FULL_PRECISION, TINY, solve_tiny
+from leansvm.solvers.tiny import FULL_PRECISION, TINY, solve_small
 
 _ATTEMPTS = 4
 
@@ -110,7 +110,8 @@ def solve(
     count = len(problem.rows)
     if not count:
         return Solution(problem.start, 0.0, 0.0, 0.0, 0.0, 0, 0, Status.OPTIMAL)
-    if count <= TINY and max_steps is None and (found := solve_tiny(gram, problem, tol, team)):
+    tiny = count <= TINY and max_steps is None
+    if tiny and (found := solve_small(gram, problem, _goal(count, tol), tol, team)):
         return found
     # Float32 comes first wherever its rounding is small beside the margin.
     largest = gram.sizes[problem.rows].max()

@@ -19,7 +19,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from leansvm.kernels.matrices import Matrix, as_dense, extremes, moved
+from leansvm.model.affine import Affine
+from leansvm.model.matrices import Matrix, as_dense, extremes
 from leansvm.solvers.problem import Problem, Solution, Status, groups_of, widest_gap
 
 _SHRINKAGES = 1.0, *0.5 ** np.arange(1, 12), 0.0
@@ -35,23 +36,14 @@ class Attempt(NamedTuple):
     errors: np.ndarray
 
 
-class Taming(NamedTuple):
-    """Rows become `(x - origin) * factors`."""
-
-    origin: np.ndarray
-    factors: np.ndarray
-
-    def __call__(self, X: Matrix) -> Matrix:
-        X = moved(X, self.origin)
-        return X @ sparse.diags_array(self.factors) if sparse.issparse(X) else X * self.factors
-
-    def undo(self, attempt: Attempt) -> Attempt:
-        """The same model, for rows as they were."""
-        found, scores, errors = attempt
-        plane = found.plane * self.factors
-        shift, square = float(np.sum(plane * self.origin)), float(np.sum(plane * plane))
-        found = found._replace(plane=plane, intercept=found.intercept - shift, squared_norm=square)
-        return Attempt(found, scores + shift, errors)
+def untamed(attempt: Attempt, taming: Affine) -> Attempt:
+    """The same linear model, for rows as they were before the `taming`."""
+    found, scores, errors = attempt
+    assert found.plane is not None
+    plane = found.plane / taming.scale
+    shift, square = float(np.sum(plane * taming.offset)), float(np.sum(plane * plane))
+    found = found._replace(plane=plane, intercept=found.intercept - shift, squared_norm=square)
+    return Attempt(found, scores + shift, errors)
 
 
 def can_be_salvaged(problem: Problem) -> bool:
@@ -60,7 +52,7 @@ def can_be_salvaged(problem: Problem) -> bool:
 
 
 def salvaged(
-    problem: Problem, last: Attempt, X: Matrix | None, attempt: Callable[[Taming], Attempt]
+    problem: Problem, last: Attempt, X: Matrix | None, attempt: Callable[[Affine], Attempt]
 ) -> Solution:
     """The best of the `last` point, of attempts on tamed rows, and of all these shrunk toward 0.
 
@@ -68,9 +60,9 @@ def salvaged(
     """
     least, best = _shrunk(problem, last)
     for taming in () if X is None else _tamings(X, problem):
-        other = taming.undo(attempt(taming))
+        other = untamed(attempt(taming), taming)
         solved = other.solution.status is Status.OPTIMAL
-        if solved and (taming.factors == 1).all():  # A move alone leaves the problem as it was.
+        if solved and (taming.scale == 1).all():  # A move alone leaves the problem as it was.
             return other.solution
         objective, found = _shrunk(problem, other)
         if objective < least:
@@ -80,7 +72,7 @@ def salvaged(
     return best
 
 
-def _tamings(X: Matrix, problem: Problem) -> Iterator[Taming]:
+def _tamings(X: Matrix, problem: Problem) -> Iterator[Affine]:
     """First by each column's usual spread, and then by its range, which outliers may set."""
     limit = _SPREAD * np.sqrt(
         np.abs(problem.targets).mean() / np.mean(problem.upper - problem.lower)
@@ -93,11 +85,11 @@ def _tamings(X: Matrix, problem: Problem) -> Iterator[Taming]:
         origin[k] = np.median(column)
         if len(distances := np.abs(column[column != origin[k]] - origin[k])):
             spreads[:, k] = np.median(distances), distances.max() / 10
-    usual, whole = limit / np.maximum(spreads, limit)
-    if origin.any() or (usual < 1).any():
-        yield Taming(origin, usual)
-    if (whole < usual).any():
-        yield Taming(origin, np.minimum(whole, usual))
+    usual, whole = np.maximum(spreads, limit) / limit
+    if origin.any() or (usual > 1).any():
+        yield Affine(origin, usual)
+    if (whole > usual).any():
+        yield Affine(origin, np.maximum(whole, usual))
 
 
 def _shrunk(problem: Problem, attempt: Attempt) -> tuple[float, Solution]:

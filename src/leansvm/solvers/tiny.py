@@ -14,21 +14,20 @@ from leansvm.solvers.smo import smo
 #: Up to this many rows, float64 and a solution to full precision cost next to nothing.
 TINY = 200
 FULL_PRECISION = 1e-11
-_STEPS_A_ROW = 20
 
 
-def solve_tiny(gram: Gram, problem: Problem, tol: float, team: Team) -> Solution | None:
-    """The solution to full precision, if one short run of SMO reaches it."""
+def solve_small(
+    gram: Gram, problem: Problem, goal: float, tol: float, team: Team, steps_a_row: int = 20
+) -> Solution | None:
+    """The solution, if one short run of SMO reaches the `goal`, and `tol` despite rounding."""
     rows, targets, lower, upper, start, split = problem
-    count, goal, b = len(rows), min(tol, FULL_PRECISION), start.copy()
+    count, b = len(rows), start.copy()
     K = gram.block(rows, DOUBLE, team)
 
     def residuals() -> np.ndarray:
         return targets - np.einsum("i,ij", b, K[:, :count])  # BLAS would wake its threads.
 
-    steps = smo(
-        K, lower, upper, b, residuals(), split, (0.0, 0.0), AIM * goal, _STEPS_A_ROW * count
-    )
+    steps = smo(K, lower, upper, b, residuals(), split, (0.0, 0.0), AIM * goal, steps_a_row * count)
     snap(b, lower, upper, gram.sizes[rows], 0.0)
     state = survey_groups(lower, upper, b, r := residuals(), split, goal)
     error = gram.error_bounds(rows, rows, b).max()

@@ -1,0 +1,1 @@
+"""Fits on a Dask cluster. Only `input` can be imported without Dask."""

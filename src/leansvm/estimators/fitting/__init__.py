@@ -1,0 +1,1 @@
+"""What the estimators' fits share."""

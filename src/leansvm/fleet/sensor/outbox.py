@@ -1,0 +1,120 @@
+"""What a sensor keeps on disk: how far each stream has come, and the rows that the hub lacks."""
+
+import secrets
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Struct
+
+from leansvm.fleet.database import Database, Folder
+from leansvm.fleet.wire.messages import MAX_REQUEST, ChosenRows, Label, Layout, Model, Row, Summary
+
+_SCHEMA = """
+CREATE TABLE sensor (name TEXT, token INTEGER, model BLOB);
+CREATE TABLE streams (stream INTEGER PRIMARY KEY, progress BLOB);
+CREATE TABLE outbox (
+    stream INTEGER, position INTEGER, mark INTEGER, label BLOB, packed BLOB,
+    PRIMARY KEY (stream, position)
+)
+"""
+_BATCH_BYTES, _BATCH_ROWS = 2**17, 4096
+
+
+class Stream(Struct):
+    """How far one input has come."""
+
+    stream: int
+    live: bool
+    layout: Layout
+    #: The rows decided, their checksum, and how many of them were chosen.
+    position: int = 0
+    mark: int = 0
+    spent: int = 0
+    #: The hub has all chosen rows before this position.
+    acknowledged: int = 0
+    summary: Summary | None = None
+    #: Whether the hub has that summary.
+    told: bool = True
+    #: The bytes that the models have cost, and the rows that were chosen under other live streams.
+    model_bytes: int = 0
+    elsewhere: int = 0
+
+
+class Outbox:
+    """Each change is one transaction, so a crash leaves positions, budgets and rows in step."""
+
+    def __init__(self, state: Folder | None, name: str) -> None:
+        self._database = Database(state, "sensor", _SCHEMA)
+        with self._database.transaction() as db:
+            query = "INSERT INTO sensor SELECT ?, ?, NULL WHERE NOT EXISTS (SELECT * FROM sensor)"
+            db.execute(query, [name, secrets.randbits(62)])
+            #: Tells this folder's live streams from those of a folder that was wiped.
+            owner, self.token, model = db.execute("SELECT * FROM sensor").fetchone()
+        if owner != name:
+            self.close()
+            raise ValueError(f"the state {state} belongs to the sensor {owner!r}, not {name!r}")
+        self._streams: dict[int, Stream] = {}
+        self._saved = b""
+        self.model = model and msgspec.msgpack.decode(model, type=Model)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def find(self, name: int) -> Stream | None:
+        """The one record of a stream that has been saved."""
+        if name not in self._streams:
+            with self._database.transaction() as db:
+                query = "SELECT progress FROM streams WHERE stream = ?"
+                for (progress,) in db.execute(query, [name]).fetchall():
+                    self._streams[name] = msgspec.msgpack.decode(progress, type=Stream)
+        return self._streams.get(name)
+
+    def waiting(self) -> dict[int, int]:
+        """The count of unacknowledged rows of each stream that has some."""
+        with self._database.transaction() as db:
+            return dict(db.execute("SELECT stream, count(*) FROM outbox GROUP BY stream"))
+
+    def holds(self, stream: Stream) -> bool:
+        with self._database.transaction() as db:
+            query = "SELECT EXISTS (SELECT * FROM outbox WHERE stream = ?)"
+            return bool(db.execute(query, [stream.stream]).fetchone()[0])
+
+    def save(self, stream: Stream, chosen: Iterable[tuple[int, int, Label, bytes]] = ()) -> None:
+        """Store the progress, add rows by position, and drop those that are not due."""
+        name, encode = stream.stream, msgspec.msgpack.encode
+        rows = [(name, place, mark, encode(label), row) for place, mark, label, row in chosen]
+        self._streams[name], progress = stream, encode(stream)
+        if progress == self._saved:
+            return
+        with self._database.transaction() as db:
+            db.execute("REPLACE INTO streams VALUES (?, ?)", [name, progress])
+            db.executemany("INSERT INTO outbox VALUES (?, ?, ?, ?, ?)", rows)
+            query = "DELETE FROM outbox WHERE stream = ? AND position"
+            db.execute(f"{query} < ?", [name, stream.acknowledged])
+            db.execute(f"{query} >= ?", [name, stream.position])
+        self._saved = progress
+
+    def save_model(self, model: Model) -> None:
+        with self._database.transaction() as db:
+            db.execute("UPDATE sensor SET model = ?", [msgspec.msgpack.encode(model)])
+
+    def next_rows(self, stream: Stream, ticket: int, session: int) -> ChosenRows:
+        """The message with the oldest rows that wait, and with the summary if there is room."""
+        self.save(stream)  # Or a feed could reuse positions that the hub has closed.
+        summary = None if stream.told else stream.summary
+        size = len(msgspec.msgpack.encode(summary))
+        rows: list[Row] = []
+        stop, mark, used = stream.acknowledged, 0, size
+        with self._database.transaction() as db:
+            query = "SELECT position, mark, label, packed FROM outbox WHERE stream = ? ORDER BY 1"
+            for position, its_mark, label, packed in db.execute(query, [stream.stream]):
+                size += len(label) + len(packed)
+                if rows and (size > _BATCH_BYTES or len(rows) == _BATCH_ROWS):
+                    break
+                rows.append((position - stop, msgspec.msgpack.decode(label), packed))
+                stop, mark, used = position + 1, its_mark, size
+            else:
+                stop, mark, used = stream.position, stream.mark, size
+        # A hub without summaries scales by the rows that it has.
+        fitting = summary if used < MAX_REQUEST - 2**16 else None
+        return ChosenRows(ticket, session, stream.acknowledged, stop, mark, rows, fitting)

@@ -1,0 +1,1 @@
+"""What sensors and the hub say to each other, and in which bytes."""

@@ -1,0 +1,161 @@
+"""The outputs of a `Machine`: the one way in which rows are scored."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from leansvm.kernels.gram import DOUBLE, SINGLE, apply, prepared, single_weights
+from leansvm.kernels.rounding import CAUTION, error_bounds, mixing, roundings, sizes
+from leansvm.kernels.rows import Columns, Rows, interleave
+from leansvm.kernels.stored import called
+from leansvm.kernels.threads import Team
+from leansvm.kernels.tiles import RBF, Weights
+from leansvm.model.machine import Machine
+from leansvm.model.matrices import Matrix, as_dense
+
+# Most of an RBF model's values are small, which may lower a row's bound by about this factor.
+_HOPE = 30
+# Numbers held for one batch of rows.
+_BATCH = 2**23
+
+
+class Scorer:
+    """Computes a machine's outputs, with each kernel value computed once.
+
+    A row is scored in float32 if the bound on its rounding (see `rounding`) is below `error`. That
+    depends on nothing but the row, so a score is the same in any batch. With `signed`, float32
+    never changes the sign of the first output either.
+    """
+
+    def __init__(self, machine: Machine, error: float = 0.0, signed: bool = False) -> None:
+        self.machine, self._error = machine, error
+        self._decisive = -machine.intercepts[0] if signed else None
+        kernel, vectors, outputs = machine.kernel, machine.vectors, len(machine.intercepts)
+        self._columns = None
+        # For many wide, sparse classes the planes would take gigabytes.
+        if kernel.name == "linear" and outputs * vectors.shape[1] <= _BATCH + 10 * vectors.size:
+            self._columns = np.ascontiguousarray(as_dense(machine.planes).T)
+        # Few planes make nothing the size of the rows. A function makes a value for each vector.
+        held = machine.weights.shape[0] if callable(kernel.name) else min(vectors.shape[1], 1024)
+        self._batch = _BATCH // (outputs + (held if self._columns is None else 0) + 1) + 1
+
+    @cached_property
+    def _expansion(self) -> _Expansion:
+        return _Expansion(
+            self.machine, 0.0 if self.machine.kernel.name == "linear" else self._error
+        )
+
+    def __call__(
+        self, X: Matrix, team: Team, finish: Callable[[np.ndarray], np.ndarray] = np.asarray
+    ) -> np.ndarray:
+        """The outputs. They pass through `finish` in batches, so that memory stays flat."""
+        count, size, results = X.shape[0] if hasattr(X, "shape") else len(X), self._batch, []
+        for start in range(0, max(count, 1), size):
+            outputs = self._sums(X if count <= size else X[start : start + size], team)
+            outputs += self.machine.intercepts
+            if not np.isfinite(outputs).all():
+                raise ValueError(
+                    "The kernel overflows on these rows. Are they scaled as in training?"
+                )
+            results.append(finish(outputs))
+        return results[0] if len(results) == 1 else np.concatenate(results)
+
+    def with_bounds(self, X: Matrix, team: Team) -> tuple[np.ndarray, np.ndarray]:
+        """The outputs of a built-in kernel, and for each row a bound on their errors."""
+        sums, bounds = self._expansion.sums(rows := self._expansion.stored(X), team, None)
+        return sums + self.machine.intercepts, bounds + self._expansion.float64_bounds(rows)
+
+    def _sums(self, X: Matrix, team: Team) -> np.ndarray:
+        kernel, weights = self.machine.kernel, self.machine.weights
+        if self._columns is not None:
+            return X @ self._columns
+        if not weights.shape[0]:
+            return np.zeros((X.shape[0] if hasattr(X, "shape") else len(X), weights.shape[1]))
+        if callable(kernel.name):
+            return called(kernel, X, self.machine.vectors) @ weights
+        return self._expansion.sums(self._expansion.stored(X), team, self._decisive)[0]
+
+
+class _Expansion:
+    """`K(X, vectors) @ weights` in the compiled loop."""
+
+    def __init__(self, machine: Machine, error: float) -> None:
+        support, weights = machine.vectors, machine.weights
+        count, self._outputs = weights.shape
+        self._activation, self._frame, self._support = prepared(machine.kernel, support)
+        self._order = mixing(count)
+        mixed = weights[self._order]
+        if self._outputs == 1:
+            self._weights = single_weights(mixed.toarray().ravel().astype(float))
+        else:
+            indices = mixed.indices.astype(np.int64), mixed.indptr.astype(np.int64)
+            self._weights = Weights(mixed.data.astype(float), *indices)
+
+        own = sizes(self._activation, self._support.half_norms)
+        terms = sparse.diags_array(own) @ weights
+        self._terms = abs(terms).max(axis=1).toarray().ravel() if terms.nnz else np.zeros(count)
+        self._length, self._peak = _deviation(terms), self._terms.max(initial=0)
+        self._repeats = 1.0
+        in_range = max(own.max(initial=0), self._support.half_norms.max(initial=0)) < 1e15
+        self._error = error if in_range else 0.0
+        if self._error and self._length:
+            # Equal vectors have equal errors, so their weights add up before they are squared.
+            marks = support @ np.random.default_rng(0).random(support.shape[1])
+            kinds = np.unique(marks, return_inverse=True)[1]
+            merged = sparse.csr_array((np.ones(count), (kinds, np.arange(count)))) @ terms
+            self._repeats = max(1.0, _deviation(merged) / self._length)
+
+    @cached_property
+    def _single(self) -> Columns:
+        return interleave(self._support, self._order, SINGLE)
+
+    @cached_property
+    def _double(self) -> Columns:
+        return interleave(self._support, self._order, DOUBLE)
+
+    def float64_bounds(self, rows: Rows) -> np.ndarray:
+        own = sizes(self._activation, rows.half_norms)
+        return error_bounds(roundings(self._activation, rows, DOUBLE), own, self._terms, mixed=True)
+
+    def stored(self, X: Matrix) -> Rows:
+        if X.shape[1] != self._support.width:
+            raise ValueError(f"X has {X.shape[1]} features, and the model {self._support.width}.")
+        return self._frame.store(X)
+
+    def sums(self, rows: Rows, team: Team, decisive: float | None) -> tuple[np.ndarray, np.ndarray]:
+        """The sums, and the bounds on what float32 has cost them."""
+        every = np.arange(len(rows.half_norms))
+        if not self._error:
+            return self._apply(rows, every, self._double, self._weights, team), np.zeros(len(every))
+        with np.errstate(over="ignore", invalid="ignore"):
+            rounding = CAUTION * self._repeats * roundings(self._activation, rows, SINGLE)
+            bounds = np.where(rounding < 1e12, rounding * self._length, np.inf)
+        if bounds.max() < self._error and decisive is None:
+            return self._apply(rows, every, self._single, self._weights, team), bounds
+
+        local, sums = self._activation.kind == RBF, np.empty((len(every), self._outputs))
+        if len(tried := np.flatnonzero(bounds < self._error * (_HOPE if local else 1))):
+            found = self._apply(
+                rows, tried, self._single, self._weights._replace(squares=local), team
+            )
+            sums[tried] = found[:, : self._outputs]
+            if local:
+                own = rounding[tried] * self._peak * np.sqrt(found[:, -1])
+                bounds[tried] = np.minimum(bounds[tried], own)
+            if decisive is not None:
+                bounds[tried[np.abs(found[:, 0] - decisive) <= bounds[tried]]] = np.inf
+        if len(rest := np.flatnonzero(~(bounds < self._error))):
+            sums[rest], bounds[rest] = self._apply(rows, rest, self._double, self._weights, team), 0
+        return sums, bounds
+
+    def _apply(
+        self, rows: Rows, which: np.ndarray, columns: Columns, weights: Weights, team: Team
+    ) -> np.ndarray:
+        return apply(self._activation, rows, which, columns, weights, self._outputs, team)
+
+
+def _deviation(terms: sparse.csr_array) -> float:
+    """The largest length of a column."""
+    return float(np.sqrt(np.bincount(terms.indices, terms.data**2, minlength=1).max()))

@@ -1,0 +1,1 @@
+"""Plain NumPy records of a fitted model. Everything else scores, votes and scales through these."""

@@ -1,0 +1,1 @@
+"""The page that each command writes with ``--report``."""

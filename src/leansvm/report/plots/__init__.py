@@ -1,0 +1,1 @@
+"""One picture each, on Matplotlib axes."""

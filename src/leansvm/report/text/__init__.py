@@ -1,0 +1,1 @@
+"""Facts as lines and tables for people, on a terminal or a page."""

@@ -1,0 +1,90 @@
+"""The facts of a model, its search and its score, as lines for people."""
+
+from typing import Any
+
+from leansvm.model.kernel import KERNEL_SETTINGS
+from leansvm.words import listing
+
+
+def settings(values: dict[str, Any]) -> list[str]:
+    """Each known value as name=value."""
+    return [
+        f"{name}={value}" if isinstance(value, str) else f"{name}={value:.4g}"
+        for name, value in values.items()
+        if value is not None
+    ]
+
+
+def summarise(facts: dict[str, Any], first_index: int | None) -> dict[str, str]:
+    """A model's facts as lines for people. Features are counted from `first_index`."""
+    names = ["alpha", "C", "nu", "epsilon", *KERNEL_SETTINGS.get(facts["kernel"], [])]
+    components = f", reduced to {facts['pca']:,} by PCA" if facts["pca"] else ""
+    kind = [facts["estimator"]]
+    if len(facts.get("classes", [])) > 2:
+        kind.append("one-vs-rest" if facts["multi_class"] == "ovr" else "one-vs-one")
+    if facts.get("probability"):
+        kind.append("with probabilities")
+    lines = {
+        "Model": ", ".join(kind),
+        "Rows": facts["n_rows"] and f"{facts['n_rows']:,}",
+        "Label": facts.get("target"),
+        "Columns": listing(facts.get("columns", [])),
+        "Features": f"{facts['n_features']:,}{components}",
+        "Classes": listing(facts.get("classes", [])),
+        "Scaling": facts["scale"],
+        "Kernel": ", ".join([facts["kernel"], *settings({key: facts.get(key) for key in names})]),
+        "Support vectors": f"{facts['n_support']:,}",
+    }
+    if facts.get("gap") is not None:
+        lines["Optimality gap"] = f"{facts['gap']:.2g}"
+    if names := facts.get("kept_names", []):
+        lines["Features kept"] = f"{len(names):,}: {', '.join(names)}"
+    elif "kept_features" in facts:
+        first = 0 if facts["pca"] else first_index or 0
+        kept = [str(feature + first) for feature in facts["kept_features"]]
+        title = "Components kept" if facts["pca"] else "Features kept"
+        lines[title] = f"{len(kept):,}, counted from {first}: {' '.join(kept)}" if kept else "none"
+    return {name: line for name, line in lines.items() if line}
+
+
+def margin_lines(facts: dict[str, Any]) -> dict[str, str]:
+    """What a classifier's facts say of its margins."""
+    if facts["margin"] is None or facts["n_on_margin"] is None:
+        return {}
+    span, total = f"{min(facts['margin']):.4g}", ""
+    if (problems := len(facts["margin"])) > 1:
+        span += f" to {max(facts['margin']):.4g}"
+        total = f", summed over {problems:,} binary problems"
+    return {
+        "Margin width": span,
+        "On the margin": f"{sum(facts['n_on_margin']):,}{total}",
+        "Inside the margin": f"{sum(facts['n_inside_margin']):,}{total}",
+    }
+
+
+def tuning_lines(tuning: dict[str, Any], task: str) -> dict[str, str]:
+    """The best setting at each size of PCA."""
+    lines = {
+        "Search": f"on {tuning['n_rows']:,} rows; its scores chose the model, so they flatter it"
+    }
+    for candidate in tuning["candidates"]:
+        pca, params, score, seconds = candidate.values()
+        figure = f"R^2 {score:.4f}" if task == "regress" else f"accuracy {score:.2%}"
+        chosen = " (chosen)" * (candidate == tuning["best"] and len(tuning["candidates"]) > 1)
+        text = ", ".join([figure, f"{seconds:.3f} s a fit", *settings(params)])
+        lines["  Best" if pca is None else f"  PCA {pca:,}"] = text + chosen
+    return lines
+
+
+def score_line(
+    task: str, facts: dict[str, Any], n_rows: int, kind: str | None = None
+) -> tuple[str, str]:
+    """A title and a text for the scores among these facts."""
+    title, key, form = {
+        "classify": ("Accuracy", "accuracy", "{accuracy:.2%} on"),
+        "regress": ("R^2", "rmse", "{r2:.4f} (RMSE {rmse:.6g}) on"),
+        "outliers": ("Flagged", "flagged", "{flagged:.2%} of"),
+    }[task]
+    if facts[key] is None:
+        return title, "not measured: no rows could be held out"
+    return title, f"{form.format(**facts)} {n_rows:,} {f'{kind} ' if kind else ''}rows"

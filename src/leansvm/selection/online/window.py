@@ -1,0 +1,72 @@
+"""Choose among the waiting rows of a stream, by their effect on all rows in memory."""
+
+import numpy as np
+
+from leansvm.selection.draws import class_ranks
+from leansvm.selection.models import Model, error_costs
+from leansvm.selection.online.batches import Batch
+from leansvm.selection.search.greedy import Candidates, Search, search_costs
+
+_MOST_SWAPS = 4
+# The squared shift of a mean, over what chance gives. Chance passes this less than once in 100,000.
+_DRIFT, _LEAST_FOR_DRIFT = 20, 60
+# And the least share of the squared distance between two rows that the shift has to account for.
+_SIZE = 0.1
+
+
+def window_work(model: Model, sizes: np.ndarray, quota: int, rows: int, width: float) -> float:
+    """The work that the next `quota` rows deserve, or 0 if that would not pay for a search.
+
+    A row matters in inverse proportion to the rows kept before it, which `sizes` counts by class.
+    So the work of a whole stream grows with the logarithm of its budget.
+    """
+    pairs = len(sizes) * (len(sizes) - 1) / 2
+    if getattr(model, "kernel", None) == "linear":  # Where speed is the reason for the kernel.
+        unit = 1e7 * max(np.clip(width, 10, 200), pairs)
+    else:
+        unit = max(2e9, 3e7 * pairs)
+    work = min(unit, 3e10) * np.log1p(quota / (20 + sizes.sum()))
+    costs = search_costs(model, sizes, rows, width)
+    return work if work > 2 * costs.fit + costs.setup + 3 * quota * costs.trial else 0.0
+
+
+def window_rows(
+    model: Model,
+    rows: Batch,
+    kept: int,
+    waiting: int,
+    seen: np.ndarray,
+    quota: int,
+    work: float,
+    random: np.random.Generator,
+) -> np.ndarray:
+    """Choose `quota` of the last `waiting` rows, to join the first `kept`.
+
+    `seen` counts the rows of each class in the stream so far.
+    """
+    # Each class weighs what it does in the whole stream, however the stream is ordered.
+    held = np.bincount(rows.codes[kept:], minlength=len(seen)).clip(1)
+    weights = (seen / held)[rows.codes]
+    weights[:kept] = 1e-3  # They are no fair sample, but may be all that there is of a class.
+    weights *= error_costs(model, seen)[rows.codes]
+    table = Candidates(rows.X, rows.codes, weights, np.arange(rows.size) >= rows.size - waiting)
+    found = Search(model, table, random).run(np.arange(kept), kept + quota, work / 2, _MOST_SWAPS)
+    return np.sort(found[found >= kept])
+
+
+def latest(codes: np.ndarray, count: int) -> np.ndarray:
+    """The places of `count` rows: the last ones of each class, in numbers as even as can be."""
+    ages = class_ranks(codes[::-1])[::-1]
+    return np.sort(np.argsort(ages, kind="stable")[:count])
+
+
+def drifts(rows: Batch) -> bool:
+    """Whether the largest class's later half of rows lies away from its earlier half."""
+    members = np.flatnonzero(rows.codes == np.bincount(rows.codes).argmax())
+    if len(members) < _LEAST_FOR_DRIFT:
+        return False
+    half = len(members) // 2
+    # Differences of pairs have no large mean to cancel, in sparse rows or dense ones.
+    steps = rows.X[members[half : 2 * half]] - rows.X[members[:half]]
+    shift = np.sum(np.square(steps.sum(axis=0)))
+    return bool(shift > max(_DRIFT, _SIZE * half) * (steps * steps).sum())

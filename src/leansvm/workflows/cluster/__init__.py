@@ -1,0 +1,1 @@
+"""``train --scheduler``: tables that only a cluster's workers read."""

@@ -1,0 +1,99 @@
+"""Keeping the few rows that matter."""
+
+from typing import Any
+
+from leansvm.report.text.model import summarise
+from leansvm.report.text.tables import two_columns
+from leansvm.workflows.options.base import Source
+from leansvm.workflows.options.common import DataArgument, labelled
+from leansvm.workflows.options.select import SelectOptions
+from leansvm.workflows.result import Result, check_output, check_report, page_of
+
+_MODEL_KEYS = ("classes", "scale", "pca", "kernel", "C", "gamma", "degree", "coef0", "alpha")
+
+
+def select(source: Source, y: Source = None, **options: object) -> Result:
+    """Keep the few rows that matter, and measure what they are worth.
+
+    The parameters are as for `train`, with the options of ``leansvm select``. The result's model is
+    that of the kept rows, and ``facts["indices"]`` lists them.
+
+    Examples
+    --------
+    >>> import leansvm
+    >>> leansvm.select("digits", classes=[1, 7], method="distance", budget=20).facts["n_kept"]
+    20
+    """
+    return run(labelled(source, y), SelectOptions.of(options)).finished()
+
+
+def run(source: DataArgument, options: SelectOptions) -> Result:
+    """Keep the few rows that matter, and report what they are worth."""
+    from leansvm.files.excerpts import excerpt_paths, write_rows
+    from leansvm.files.storage import write_packed
+    from leansvm.formats.saving import save
+    from leansvm.workflows.steps.choice import choose_and_score
+    from leansvm.workflows.steps.data import read_training
+    from leansvm.workflows.steps.description import facts_of
+    from leansvm.workflows.steps.models import check_pca
+
+    data, output, indices = read_training(source, options), options.output, options.indices
+    check_pca(options, data.X)
+    targets = [] if output is None else [output] if indices else excerpt_paths(data, output)
+    for target in targets:
+        # A folder for IDX files may not exist yet, and then it is the thing to be written.
+        check_output(target if target.parent.exists() else output, data.files)
+    check_output(options.model, data.files)
+    if options.model and options.model.resolve() in [target.resolve() for target in targets]:
+        raise ValueError(f"cannot write both the rows and the model to {options.model}")
+    check_report(options.report, data.files, [output, options.model, *targets])
+
+    (rows, model, seconds), scores, scoring = choose_and_score(data, options)
+    positions = (rows if data.positions is None else data.positions[rows]).tolist()
+    listed = "\n".join(map(str, positions))
+    if output is not None and indices:
+        write_packed(output, f"{listed}\n".encode())
+    elif output is not None:
+        write_rows(data, rows, output)
+    if options.model is not None:
+        save(model, options.model, metadata=data.metadata)
+
+    described = facts_of(model)
+    facts = {"method": options.method, "n_rows": data.X.shape[0], "n_kept": len(rows)}
+    facts |= {"seconds": seconds, "repeats": options.repeats, **scores._asdict()}
+    facts |= {key: described[key] for key in _MODEL_KEYS if key in described} | {
+        "indices": positions
+    }
+    lines, what = (
+        _lines(facts, summarise(described, data.first_index)),
+        "indices" if indices else "rows",
+    )
+    text, remarks = (
+        two_columns(lines),
+        [f"Wrote the {what} to {output}." if output else "Add -o FILE to write the rows."],
+    )
+    if indices and output is None:
+        text, remarks = listed, [f"{name}: {value}" for name, value in lines.items()]
+    page = page_of("select", source, data, rows, model, scoring, facts, lines)
+    return Result(lambda: facts, lambda: text, model, remarks, options.report, page)
+
+
+def _lines(facts: dict[str, Any], model: dict[str, str]) -> dict[str, str]:
+    kept, rows = facts["n_kept"], facts["n_rows"]
+    lines = {
+        "Method": facts["method"],
+        "Rows kept": f"{kept:,} of {rows:,} ({kept / rows:.2%})",
+        **{name: model[name] for name in ("Scaling", "Kernel")},
+        "Time": f"{facts['seconds']:.2f} s",
+    }
+    if facts["accuracy"] is None:
+        return lines | {"Accuracy": "not measured: every class has only one row"}
+    scored = f"{facts['n_evaluated']:,} {facts['evaluation']} rows"
+    if facts["evaluation"] == "held-out":
+        scored += ", for a second choice made without them"
+    random = f"{facts['accuracy_random']:.2%} ± {facts['spread_random']:.2%}"
+    return lines | {
+        "Accuracy": f"{facts['accuracy']:.2%} on {scored}",
+        "With all rows": f"{facts['accuracy_all']:.2%}",
+        "With random rows": f"{random} ({facts['repeats']:,} draws of {facts['n_random']:,})",
+    }

@@ -1,0 +1,100 @@
+"""Building and fitting the pipeline that the options ask for."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from sklearn.base import is_regressor
+from sklearn.pipeline import Pipeline
+
+from leansvm.estimators.l1svc import L1SVC
+from leansvm.estimators.pipelines import MAX_ROWS, TUNED, Tuning, encoded_width, tune, within_data
+from leansvm.estimators.scaling import AutoScaler
+from leansvm.estimators.single_output import SVR, NuSVR, OneClassSVM
+from leansvm.estimators.steps import steps_of
+from leansvm.estimators.svc import SVC, NuSVC
+from leansvm.estimators.targets import StandardTargets
+from leansvm.files import Dataset, Table, TableEncoder
+from leansvm.words import note
+from leansvm.workflows.options.common import ModelOptions
+from leansvm.workflows.options.train import TrainOptions
+
+#: Fits a pipeline to rows.
+type Fitter = Callable[[Pipeline, Dataset], None]
+
+_ESTIMATORS = {kind.__name__: kind for kind in (SVC, NuSVC, L1SVC, SVR, NuSVR, OneClassSVM)}
+
+
+def encoded_shape(X: Any) -> tuple[int, int]:
+    """The numbers of rows and of features, which for a table are those of its encoding."""
+    return X.shape[0], encoded_width(TableEncoder() if isinstance(X, Table) else None, X)
+
+
+def check_pca(options: ModelOptions, X: Any) -> None:
+    """Refuse more components than the data has."""
+    if sizes := options.pca_sizes():
+        n_rows, n_features = encoded_shape(X)
+        if sizes[-1] > (limit := min(n_rows - 1, n_features)):
+            raise ValueError(
+                f"--pca can be at most {limit} for {n_rows:,} rows of {n_features:,} features"
+            )
+
+
+def preparation(options: ModelOptions, X: Any) -> list[tuple[str, Any]]:
+    """The unfitted steps before the estimator: a table's encoding, scaling, and any PCA."""
+    steps: list[tuple[str, Any]] = [("encode", TableEncoder())] if isinstance(X, Table) else []
+    steps.append(("scale", AutoScaler(options.scale.value, isinstance(X, Table) and X.is_mixed)))
+    if sizes := options.pca_sizes():
+        from sklearn.decomposition import PCA
+
+        # The covariance is exact and quick while it is small, for sparse rows too.
+        solver = "covariance_eigh" if encoded_shape(X)[1] <= 1000 else "auto"
+        steps.append(("pca", PCA(sizes[0], svd_solver=solver, random_state=0)))
+    return within_data(Pipeline(steps), X).steps
+
+
+def estimator(options: ModelOptions) -> Any:
+    """The unfitted estimator."""
+    name, parameters = options.recipe()
+    model = _ESTIMATORS[name](**parameters)
+    return StandardTargets(model) if is_regressor(model) else model
+
+
+def fit_in_memory(model: Pipeline, data: Dataset) -> None:
+    """The usual `Fitter`."""
+    model.fit(data.X, data.y)
+
+
+def fit_model(
+    options: TrainOptions, data: Dataset, fit: Fitter, quiet: bool = False
+) -> tuple[Pipeline, Tuning | None]:
+    """Tune the pipeline if asked to, and fit it, with progress bars on a terminal."""
+    X, y, shown = data.X, data.y, sys.stderr.isatty() and not quiet
+    model, tuning = Pipeline([*preparation(options, X), ("svc", estimator(options))]), None
+    if options.searches:
+        # Of the parameters that the user gave, only alpha is the centre of a grid.
+        fixed = set(TUNED) & set(options.recipe()[1]) - {"alpha"} if options.tune else TUNED
+        limit = options.tune_rows or MAX_ROWS
+        if X.shape[0] > limit and not quiet:
+            note(f"Tuning on {limit:,} of {X.shape[0]:,} rows; --tune-rows changes that.")
+        sizes = options.pca_sizes()
+        tuning = tune(model, X, y, fixed=fixed, pca_sizes=sizes, max_rows=limit, verbose=shown)
+        model = within_data(tuning.pipeline, X)
+    _show_progress(model, shown)
+    fit(model, data)
+    _show_progress(model, False)
+    return model, tuning
+
+
+def _show_progress(model: Pipeline, shown: bool) -> None:
+    for step in (getattr(model[-1], "estimator", model[-1]), steps_of(model)[-1]):
+        if hasattr(step, "verbose"):
+            step.verbose = shown
+
+
+def hub_estimator(options: ModelOptions) -> Pipeline:
+    """The steps after the scaling, for a hub that does not know its rows yet."""
+    from sklearn.decomposition import PCA
+
+    steps = [("pca", PCA(size, random_state=0)) for size in options.pca_sizes()]
+    return Pipeline([*steps, ("svc", estimator(options))])

@@ -1,0 +1,36 @@
+"""Setting up the trial in which `select` and `compare` score their rows."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from leansvm.estimators.fitting import folds
+from leansvm.files import Dataset
+from leansvm.files.labels import as_classes
+from leansvm.selection.curves import Trial
+from leansvm.workflows.options.common import ModelOptions
+from leansvm.workflows.steps import models
+
+
+def hold_out(data: Dataset) -> Dataset | None:
+    """Make a stratified fifth of the rows the test rows, unless every class has only one row."""
+    assert data.y is not None
+    held = folds.held_out(data.y)
+    rest = folds.others(held, len(data.y))
+    return replace(data.take(rest), test=data.take(held)) if len(held) else None
+
+
+def with_test_rows(data: Dataset) -> Dataset:
+    """The data if it has test rows, and else with some held out."""
+    if (split := data if data.test else hold_out(data)) is None:
+        raise ValueError("no row can be held out, since every class has only one; give --test")
+    return split
+
+
+def make_trial(data: Dataset, preparation: Pipeline, options: ModelOptions, seed: int) -> Trial:
+    """A trial on the training and test rows, after a preparation fitted to the training rows."""
+    assert data.y is not None and data.test is not None and data.test.y is not None
+    train = preparation.transform(data.X), data.y
+    test = preparation.transform(data.test.X), as_classes(data.test.y, np.unique(data.y))
+    return Trial(models.estimator(options), *train, *test, random_state=seed)

@@ -1,0 +1,93 @@
+"""Training a model, and measuring how good it is."""
+
+import time
+from contextlib import nullcontext
+
+from leansvm.report.text.model import score_line, summarise, tuning_lines
+from leansvm.report.text.tables import two_columns
+from leansvm.workflows.options.base import Source
+from leansvm.workflows.options.common import DataArgument, labelled
+from leansvm.workflows.options.train import OWN_FORMAT, TrainOptions
+from leansvm.workflows.result import Result, check_output, check_report, page_of
+
+
+def train(source: Source, y: Source = None, **options: object) -> Result:
+    """Fit a table's encoding, scaling and an SVM, and score them on rows that they have not seen.
+
+    Parameters
+    ----------
+    source : path, name of a built-in set, data frame, array or sparse matrix
+    y : array, optional
+        The labels, unless the source holds them.
+    **options
+        Those of ``leansvm train``, with underscores for hyphens and lists for commas. `test` may
+        also be a data frame, or a pair of rows and labels.
+
+    Returns
+    -------
+    Result
+        Its `model` is the fitted pipeline, and its `facts` are what ``--json`` prints.
+
+    Examples
+    --------
+    >>> import leansvm
+    >>> result = leansvm.train("digits", classes=[1, 7], C=10)
+    >>> result.facts["accuracy"], result.model.classes_
+    (1.0, array([1, 7]))
+    """
+    return run(labelled(source, y), TrainOptions.of(options)).finished()
+
+
+def run(source: DataArgument, options: TrainOptions) -> Result:
+    """Train a model and report how good it is."""
+    from leansvm.estimators.dask.input import cluster_module
+    from leansvm.formats.saving import save
+    from leansvm.workflows.steps import libsvm_format, models
+    from leansvm.workflows.steps.data import read_training
+    from leansvm.workflows.steps.description import facts_of
+    from leansvm.workflows.steps.evaluation import score
+    from leansvm.workflows.steps.kernel_matrix import with_kernel_matrix
+
+    output = options.output
+    if options.format != OWN_FORMAT and output is None:
+        raise ValueError("--format is the format of the model file, so it needs -o MODEL")
+    if options.format == "libsvm":
+        libsvm_format.check_options(options)
+    if options.scheduler is None:
+        rows = nullcontext((read_training(source, options, options.task), models.fit_in_memory))
+    else:
+        rows = cluster_module("leansvm.workflows.cluster.scheduler").training_rows(source, options)
+    with rows as (data, fit):
+        check_output(output, data.files)
+        check_report(options.report, data.files, [output])
+        data, options = with_kernel_matrix(data, options)
+        models.check_pca(options, data.X)
+        if options.format == "libsvm":
+            data = libsvm_format.as_numbers(data)
+            options = libsvm_format.suited(options, data)
+        start = time.perf_counter()
+        model, tuning = models.fit_model(options, data, fit)
+        seconds = time.perf_counter() - start
+        # The model is safe before more is fitted to score it.
+        if output is not None:
+            save(model, output, metadata=data.metadata, format=options.format)
+        found = score(model, data, options, fit)
+
+    facts = facts_of(model)
+    facts |= {"seconds": seconds, **found.scores()}
+    facts |= {"evaluation": found.kind, "n_evaluated": found.n_rows}
+    lines = summarise(facts, data.first_index)
+    if tuning is not None:
+        candidates = [candidate._asdict() for candidate in tuning.candidates]
+        facts["tuning"] = {
+            "n_rows": tuning.n_rows,
+            "best": tuning.best._asdict(),
+            "candidates": candidates,
+        }
+        lines |= tuning_lines(facts["tuning"], options.task)
+    lines |= dict(
+        [("Time", f"{seconds:.2f} s"), score_line(options.task, facts, found.n_rows, found.kind)]
+    )
+    remark = f"Saved the model to {output}." if output else "Add -o MODEL to save the model."
+    page = page_of("train", source, data, model, facts, (found.y, found.predicted), tuning, lines)
+    return Result(lambda: facts, lambda: two_columns(lines), model, [remark], options.report, page)
