@@ -139,10 +139,10 @@ def test_an_unused_first_column_keeps_its_place(libsvm, path):
 def test_numbers_survive_exactly(path):
     model = SVR().fit(X, VALUES)
     save(model, path, format="libsvm")
-    text, read = path.read_text(), load(path).model
+    text, read = path.read_text(), load(path).model.machine
     assert np.array_equal(read.vectors.toarray()[:, 1:], model.support_vectors_)
-    assert np.array_equal(read.coefficients, model.dual_coef_)
-    assert (read.gamma, -read.rho[0]) == (model.gamma_, model.intercept_[0])
+    assert np.array_equal(read.weights.toarray().T, model.dual_coef_)
+    assert (read.kernel.gamma, read.intercepts[0]) == (model.gamma_, model.intercept_[0])
     save(load(path), path, format="libsvm")
     assert path.read_text() == text
 

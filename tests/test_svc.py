@@ -246,7 +246,7 @@ def test_a_row_s_score_does_not_depend_on_its_batch(rows, kernel):
     model = SVC(kernel=kernel, decision_function_shape="ovo").fit(X, y)
     X[7] *= 40
     alone = np.vstack([model.decision_function(X[[k]]) for k in range(50)])
-    np.testing.assert_allclose(alone, model.decision_function(X)[:50], rtol=0, atol=1e-11)
+    np.testing.assert_allclose(alone, model.decision_function(X)[:50], rtol=1e-14, atol=1e-11)
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])

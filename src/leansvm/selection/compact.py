@@ -42,7 +42,7 @@ def compact_rows(
         if len(teacher.support_) > 1.5 * budget:
             strengths = np.sum(as_dense(teacher.dual_coef_) ** 2, axis=0)
             ranked = teacher.support_[np.argsort(-strengths, kind="stable")]
-    chooser = _Search(model, X, codes, costs, pool, random, ranked)
+    chooser = _RowSearch(model, X, codes, costs, pool, random, ranked)
     return places[chooser.choose(budget, effort=1.0 if ranked is None else 3.0)]
 
 
@@ -70,7 +70,7 @@ def fewest_rows(
         best = np.arange(len(places))
     pool = _without_noise(teacher, X, codes, np.searchsorted(places, np.sort(order[:cut])), support)
     pool = pool[np.sort(random_rows(codes[pool], max(_POOL, 2 * len(best)), random))]
-    chooser = _Search(model, X, codes, costs, pool, random)
+    chooser = _RowSearch(model, X, codes, costs, pool, random)
     # Sizes triple until one suffices, and then close in on the largest that did not.
     failed, size = classes - 1, classes
     while failed < size < min(len(best) / 1.15, len(pool)):
@@ -102,7 +102,7 @@ def _without_noise(
     return rows[right | lost[codes[rows]]]
 
 
-class _Search:
+class _RowSearch:
     """Searches among the rows `pool`, or only among the places `ranked` in it, best first."""
 
     def __init__(

@@ -80,7 +80,7 @@ class _Programme(NamedTuple):
     alpha: float
 
 
-class _Vertex(NamedTuple):
+class _Iterate(NamedTuple):
     coef: Floats
     intercept: float
     dual: Floats
@@ -156,7 +156,7 @@ def solve(
 
 def _attempts(
     problem: _Programme, start: L1Solution | None
-) -> Iterator[Callable[[], tuple[_Vertex, int]]]:
+) -> Iterator[Callable[[], tuple[_Iterate, int]]]:
     """Ways to the optimum and their pivots, from the quickest to those that withstand outliers."""
     count, width = problem.X.shape
     if start is not None and len(start.coef) == width and not np.any(start.support >= count):
@@ -167,7 +167,7 @@ def _attempts(
         yield lambda: _improve(problem, _resume(problem, old), _EXACT)
     yield lambda: _improve(problem, _estimate(problem, _CLOSE), _EXACT)
 
-    def from_clipped(reach: float, exact: bool) -> tuple[_Vertex, int]:
+    def from_clipped(reach: float, exact: bool) -> tuple[_Iterate, int]:
         X, kept = clipped(problem.X, reach)
         mild = problem._replace(X=X)
         point, pivots = _improve(mild, _estimate(mild, _CLOSE), _EXACT._replace(robust=True))
@@ -181,7 +181,7 @@ def _attempts(
         yield partial(from_clipped, reach, exact)
 
 
-def _repair(problem: _Programme, old: _Vertex) -> tuple[_Vertex, int]:
+def _repair(problem: _Programme, old: _Iterate) -> tuple[_Iterate, int]:
     """Return what is likely the optimum, and the pivots to it, if it is near `old`."""
     X, signs, shares, alpha = problem
     # The size of a sparse matrix counts only its stored entries.
@@ -194,7 +194,7 @@ def _repair(problem: _Programme, old: _Vertex) -> tuple[_Vertex, int]:
     return _point(problem, *found[:3]), found[3]
 
 
-def _estimate(problem: _Programme, effort: _Effort) -> _Vertex:
+def _estimate(problem: _Programme, effort: _Effort) -> _Iterate:
     """Solve approximately, from the solution of a sample of the rows."""
     X, signs, shares, alpha = problem
     count = len(signs)
@@ -212,7 +212,7 @@ def _estimate(problem: _Programme, effort: _Effort) -> _Vertex:
     return _improve(problem, point, effort)[0]
 
 
-def _resume(problem: _Programme, point: _Vertex) -> _Vertex:
+def _resume(problem: _Programme, point: _Iterate) -> _Iterate:
     """Turn an earlier solution into a point that is few pivots from the optimum."""
     stale = np.count_nonzero(_stale(point))
     if stale > _BATCH + _SAMPLE_GROWTH * np.count_nonzero(point.dual):
@@ -223,7 +223,7 @@ def _resume(problem: _Programme, point: _Vertex) -> _Vertex:
     return point if stale + drift <= _BATCH else _improve(problem, point, _CLOSE)[0]
 
 
-def _improve(problem: _Programme, point: _Vertex, effort: _Effort) -> tuple[_Vertex, int]:
+def _improve(problem: _Programme, point: _Iterate, effort: _Effort) -> tuple[_Iterate, int]:
     """Solve for the rows and features in doubt at `point`, and add those that prove wrong."""
     shares, alpha = problem.shares, problem.alpha
     origin, distance = point, np.abs(point.slack)
@@ -284,13 +284,13 @@ def _improve(problem: _Programme, point: _Vertex, effort: _Effort) -> tuple[_Ver
 
 def _solve_part(
     problem: _Programme,
-    point: _Vertex,
+    point: _Iterate,
     rows: Mask,
     inside: Mask,
     features: Mask,
     objective: float,
     effort: _Effort,
-) -> tuple[_Vertex, int]:
+) -> tuple[_Iterate, int]:
     """Solve for `rows`, the centroids of `inside` and `features`, scaled for about `objective`."""
     X, signs, shares, alpha = problem
     singles = np.flatnonzero(rows)
@@ -360,27 +360,27 @@ def _constraints(
     return A, shifts[:-1], scales[:-1]
 
 
-def _point(problem: _Programme, coef: Floats, intercept: float, dual: Floats) -> _Vertex:
-    return _Vertex(coef, intercept, dual, 1 - problem.signs * (problem.X @ coef + intercept))
+def _point(problem: _Programme, coef: Floats, intercept: float, dual: Floats) -> _Iterate:
+    return _Iterate(coef, intercept, dual, 1 - problem.signs * (problem.X @ coef + intercept))
 
 
-def _objective(problem: _Programme, point: _Vertex) -> float:
+def _objective(problem: _Programme, point: _Iterate) -> float:
     loss = problem.shares @ np.maximum(point.slack, 0)
     return float(loss + problem.alpha * np.abs(point.coef).sum())
 
 
-def _pressure(problem: _Programme, point: _Vertex) -> Floats:
+def _pressure(problem: _Programme, point: _Iterate) -> Floats:
     return np.abs(_sums(problem, point))
 
 
-def _sums(problem: _Programme, point: _Vertex) -> Floats:
+def _sums(problem: _Programme, point: _Iterate) -> Floats:
     """Return sum_i u_i y_i x_ij for each feature j."""
     rows = np.flatnonzero(point.dual)
     factors = point.dual[rows] * problem.shares[rows] * problem.signs[rows]
     return factors @ problem.X[rows]
 
 
-def _stale(point: _Vertex) -> Mask:
+def _stale(point: _Iterate) -> Mask:
     """Mark the rows whose dual value contradicts their side of the margin."""
     return (np.abs(point.slack) > _MARGIN_WIDTH) & (point.dual != (point.slack > 0))
 
