@@ -8,7 +8,7 @@ from scipy import sparse
 
 from leansvm.kernels.gram import DOUBLE, SINGLE, apply, prepared, single_weights
 from leansvm.kernels.rounding import CAUTION, error_bounds, mixing, roundings, sizes
-from leansvm.kernels.rows import Columns, Rows, interleave
+from leansvm.kernels.rows import Columns, Frame, Rows, interleave
 from leansvm.kernels.stored import called
 from leansvm.kernels.threads import Team
 from leansvm.kernels.tiles import RBF, Weights
@@ -84,7 +84,9 @@ class _Expansion:
     def __init__(self, machine: Machine, error: float) -> None:
         support, weights = machine.vectors, machine.weights
         count, self._outputs = weights.shape
-        self._activation, self._frame, self._support = prepared(machine.kernel, support)
+        self._activation, self._frame, self._support = prepared(
+            machine.kernel, support, Frame.store
+        )
         self._order = mixing(count)
         mixed = weights[self._order]
         if self._outputs == 1:

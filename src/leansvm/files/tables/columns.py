@@ -55,9 +55,9 @@ def feature(
             if np.isnan(numbers).mean() <= 0.1 and _identifies(name, numbers):
                 return numbers, None
         raise
-    if kind is None and kind_of(found) == "numbers" and _POSTAL.search(name):
-        if not np.any(found % 1 > 0):  # type: ignore[operator]
-            return interpret(name, found, spelling, "categories")
+    postal = kind is None and kind_of(found) == "numbers" and _POSTAL.search(name)
+    if postal and not np.any(found % 1 > 0):  # type: ignore[operator]
+        return interpret(name, found, spelling, "categories")
     return found, order
 
 
