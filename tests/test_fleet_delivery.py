@@ -367,12 +367,12 @@ def test_the_scaling_follows_a_column_that_was_constant_at_first(hub):
     assert 100 < hub.train()[0].scale_[1] < 250
 
 
-def test_the_guide_stays_small_while_the_model_is_of_all_rows(monkeypatch):
-    monkeypatch.setattr(training, "GUIDE_ROWS", 100)
+def test_the_sensor_model_stays_small_while_the_model_is_of_all_rows(monkeypatch):
+    monkeypatch.setattr(training, "SENSOR_MODEL_ROWS", 100)
     with Hub(None) as hub:
         send(hub, Recording(*blobs(3000)))
         assert hub.train()[-1].shape_fit_[0] == 3000
-        assert 0 < len(hub.trainer.edition.model.vectors) <= 100
+        assert 0 < len(hub.trainer.published.model.vectors) <= 100
 
 
 def test_rows_that_cannot_be_fitted_are_still_stored(tmp_path):

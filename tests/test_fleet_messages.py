@@ -19,7 +19,7 @@ from leansvm.fleet import Hub, Recording, Sensor
 from leansvm.fleet.hub.publishing import difference, rounded
 from leansvm.fleet.wire import messages
 from leansvm.fleet.wire.packing import canonical, pack, pack_rows, unpack, unpack_rows, with_width
-from leansvm.fleet.wire.sensor_model import Guide, updated
+from leansvm.fleet.wire.sensor_model import SensorModel, updated
 from tests.fleet_helpers import blobs, talk
 
 PROTOCOL = (Path(__file__).parents[1] / "docs" / "protocol.md").read_text("utf-8")
@@ -151,7 +151,9 @@ def test_any_field_in_a_model_gives_scores_or_is_refused(answer, data):
     try:
         model = getattr(messages.decode_reply(damaged(answer, data)), "model", None)
         with np.errstate(all="ignore"):
-            assert model is None or len(Guide(updated(None, model)).losses(canonical(X), y)) == 5
+            assert (
+                model is None or len(SensorModel(updated(None, model)).losses(canonical(X), y)) == 5
+            )
     except ValueError:
         pass
 
@@ -180,7 +182,7 @@ def test_a_change_gives_sensors_the_losses_of_the_hubs_model(load, model):
         signs = 2.0 * (y[:, None] == classes) - 1
     scores = model.decision_function(scaler.transform(X))
     expected = 1 - np.where(signs == 0, np.inf, signs * scores).min(axis=1)
-    losses = Guide(updated(held.model, change)).losses(canonical(X), y)
+    losses = SensorModel(updated(held.model, change)).losses(canonical(X), y)
     assert np.abs(losses - expected).mean() < 0.04
 
 

@@ -1,8 +1,10 @@
 """Labels: which rows have one, what type they get, and how one file's are found in another."""
 
 import csv
+import math
 import re
 import warnings
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -78,6 +80,29 @@ def typed_like(texts: np.ndarray, labels: np.ndarray) -> np.ndarray:
             numbers = texts.astype(float)
             return numbers if (numbers % 1).any() else numbers.astype(np.int64)
     return texts
+
+
+def as_known(texts: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Labels that were read as text, as the classes that they spell, if all of them do."""
+    known = label_texts(classes)
+    if not np.isin(texts, known).all():
+        return texts
+    order = np.argsort(known)
+    return classes[order[np.searchsorted(known, texts, sorter=order)]]
+
+
+def lone_label(text: str, earlier: Collection[str] = ()) -> float | str:
+    """The label in a pipe's cell, where the rest of the column cannot be waited for.
+
+    A number is one however it is written, so that all sensors agree on it. NaN is a missing label.
+    """
+    text = text.strip()
+    if text in cells.markers({text, *earlier}):
+        return math.nan
+    try:
+        return float(cells.plain(text))
+    except ValueError:
+        return text
 
 
 def plain_labels(labels: np.ndarray) -> list[Any]:

@@ -74,8 +74,11 @@ def read_libsvm(stream: BinaryIO, path: Path, first_index: int | None = None) ->
     except (ValueError, OverflowError) as error:
         # The parser takes a line at a time, so it has stopped just after the bad one.
         number = lines.getvalue().count(b"\n", 0, lines.tell() - 1) + 1
-        cause = _diagnose(text.split(b"\n", number)[number - 1].decode(), labelled)
-        raise ValueError(f"{path}, line {number}: {cause}") from error
+        try:
+            parse_line(text.split(b"\n", number)[number - 1].decode(), labelled)
+        except ValueError as cause:
+            raise ValueError(f"{path}, line {number}: {cause}") from error
+        raise ValueError(f"{path}, line {number}: expected 'label index:value ...'") from error
 
     def refuse(rows: np.ndarray, cause: str) -> None:
         if len(rows):
@@ -144,29 +147,32 @@ def libsvm_bytes(X: np.ndarray, y: np.ndarray) -> bytes:
     return "".join(map(line, y.tolist(), X, strict=True)).encode()
 
 
-def _diagnose(line: str, labelled: bool) -> str:
-    """Say what is wrong with a line that the parser refused."""
-    content = line.partition("#")[0].strip(" \t")
+def parse_line(line: str, labelled: bool = True) -> tuple[str, list[int], list[float]]:
+    """The label, indices and values of a line. It is slow, but names what is wrong with one."""
+    content = line.partition("#")[0].strip(" \t\r")
     fields = re.split("[ \t]+", content)
     if ":" not in content and re.search(r"[,;]|(\s.*){2}", content):
-        return f"expected 'label index:value ...' as on the other lines, found {content[:40]!r}"
+        raise ValueError(
+            f"expected 'label index:value ...' as on the other lines, found {content[:40]!r}"
+        )
     if (labels := _LABEL_LIST.match(content)) and _are_labels(labels[0]):
-        return f"found multiple labels, {labels[0][:40]!r}, but a row can have only one"
-    if labelled and not _is_number(label := fields.pop(0)):
-        return f"expected a number as the label, found {label[:40]!r}"
-    previous = -1
+        raise ValueError(f"found multiple labels, {labels[0][:40]!r}, but a row can have only one")
+    if not _is_number(label := fields.pop(0) if labelled else "0"):
+        raise ValueError(f"expected a number as the label, found {label[:40]!r}")
+    indices, values = [-1], []
     for field in fields:
         index, _, value = field.partition(":")
         if index == "qid":
             continue
         if not (index.isdecimal() and _is_number(value)):
-            return f"expected index:value, found {field[:40]!r}"
+            raise ValueError(f"expected index:value, found {field[:40]!r}")
         if float(index) > MAX_INDEX:
-            return _TOO_WIDE
-        if int(index) <= previous:
-            return f"feature indices must increase, but {index} follows {previous}"
-        previous = int(index)
-    return "expected 'label index:value ...'"
+            raise ValueError(_TOO_WIDE)
+        if int(index) <= indices[-1]:
+            raise ValueError(f"feature indices must increase, but {index} follows {indices[-1]}")
+        indices.append(int(index))
+        values.append(float(value))
+    return label, indices[1:], values
 
 
 def _is_number(text: str) -> bool:

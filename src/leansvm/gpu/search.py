@@ -116,4 +116,4 @@ def _lines(pools: list[Pool]) -> Lines:
         rows[line], second[line, pool.split or count : count] = pool.rows[0], True
         bounds = np.maximum(pool.lower, -ceiling), np.minimum(pool.upper, ceiling)
         rows[line, :count], figures[:, line, :count] = pool.rows, (*bounds, pool.b, pool.r)
-    return Lines(uploaded(rows), *map(uploaded, figures), uploaded(second))
+    return Lines(*map(uploaded, [rows, *figures, second]))

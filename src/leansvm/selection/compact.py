@@ -95,9 +95,9 @@ def _without_noise(
 
     Only its `support` can be wrong.
     """
-    right, doubtful = np.ones(len(rows), bool), np.flatnonzero(np.isin(rows, support))
-    if len(doubtful):
-        right[doubtful] = teacher.predict(X[rows[doubtful]]) == codes[rows[doubtful]]
+    right, unsure = np.ones(len(rows), bool), np.flatnonzero(np.isin(rows, support))
+    if len(unsure):
+        right[unsure] = teacher.predict(X[rows[unsure]]) == codes[rows[unsure]]
     lost = np.bincount(codes[rows], right) == 0
     return rows[right | lost[codes[rows]]]
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-# The promise of a row inside the margin: a floor, plus a bell of this spread around the boundary.
+# The weight of a row inside the margin: a floor, plus a bell of this spread around the boundary.
 _FLOOR, _SPREAD = 0.02, 0.2
 
 
@@ -13,7 +13,7 @@ def generator(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1, size=4))
 
 
-def promise(margins: np.ndarray, classes: int) -> np.ndarray:
+def sampling_weights(margins: np.ndarray, classes: int) -> np.ndarray:
     """How readily to draw rows with these least margins.
 
     Rows outside the margin would change nothing, and rows far on the wrong side are often noise.

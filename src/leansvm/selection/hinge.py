@@ -9,15 +9,9 @@ from leansvm.selection.models import Model
 from leansvm.selection.online.base import OnlineSelector
 from leansvm.selection.online.batches import Batch
 from leansvm.selection.online.learners import learner_for
+from leansvm.selection.online.rules import LONGEST_LOOK, exceeds
 
-# A copy of a row on the margin has no loss, whichever way its score was rounded.
-_ROUNDING = 1e-9
-_SHORTEST_LOOK, _LONGEST_LOOK = 32, 4096
-
-
-def exceeds(losses: np.ndarray, threshold: float) -> np.ndarray:
-    """Mark the rows that the rule keeps."""
-    return losses > threshold + _ROUNDING
+_SHORTEST_LOOK = 32
 
 
 class HingeSelector(OnlineSelector):
@@ -81,7 +75,7 @@ class HingeSelector(OnlineSelector):
                 if self._class_count > 1:
                     self._learner.train(self._kept.rows, self._labels)
             start += min(passed + 1, ahead.size)
-            look = min(max(2 * passed, _SHORTEST_LOOK), _LONGEST_LOOK)
+            look = min(max(2 * passed, _SHORTEST_LOOK), LONGEST_LOOK)
 
     def _count_passed(self, ahead: Batch) -> int:
         """Count the rows before the first that is to be kept."""

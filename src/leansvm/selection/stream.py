@@ -13,8 +13,10 @@ from leansvm.selection.draws import generator
 from leansvm.selection.models import Model
 from leansvm.selection.online.base import OnlineSelector
 from leansvm.selection.online.batches import Batch, Store
-from leansvm.selection.online.sieve import Runs, Sieve, pace
-from leansvm.selection.online.window import drifts, latest, window_rows, window_work
+from leansvm.selection.online.lottery import pace
+from leansvm.selection.online.order import Runs, drifts
+from leansvm.selection.online.sieve import Sieve
+from leansvm.selection.online.window import latest, window_rows, window_work
 from leansvm.selection.search.trials import for_codes
 
 # Fewer rows than this cannot tell a good choice from a lucky one.
@@ -154,7 +156,8 @@ class StreamSelector(OnlineSelector):
             self._recent = held.take(latest(held.codes, self.memory - self._window))
 
     def _decide(self, batch: Batch) -> None:
-        blind, firsts = self._runs.mark(batch), self._opens_class(batch)
+        blind = self._runs.sorted_rows(batch.codes, batch.positions)
+        firsts = self._opens_class(batch)
         if firsts.any():
             batch, blind = batch.take(~firsts), blind[~firsts]
         if not batch.size or len(self._kept) >= self._limit:

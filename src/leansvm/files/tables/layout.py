@@ -10,7 +10,7 @@ from leansvm.files.tables.records import SPACES, Record, head_records
 from leansvm.files.tables.table import Schema
 
 # The rarer a sign is inside cells, the earlier it wins a tie.
-_SEPARATORS = "\t;|,"
+SEPARATORS = "\t;|,"
 _TITLE_ROWS = 30
 _COLUMNS_JUDGED = 100
 
@@ -78,7 +78,7 @@ def _usual_width(rows: list[Record]) -> int:
 
 def _split(head: str) -> tuple[str, list[Record]]:
     """The separator that gives the most rows one width, and those rows."""
-    splits = {sign: head_records(head, sign) for sign in _SEPARATORS if sign in head}
+    splits = {sign: head_records(head, sign) for sign in SEPARATORS if sign in head}
 
     def score(rows: list[Record]) -> int:
         width = _usual_width(rows) if rows else 0

@@ -19,7 +19,7 @@ from leansvm.fleet.database import Database, Folder
 from leansvm.fleet.hub.admission import Limits, joined_labels, joined_layout
 from leansvm.fleet.hub.publishing import difference
 from leansvm.fleet.hub.store import SCHEMA, fact, set_fact
-from leansvm.fleet.hub.training import GROWTH, GUIDE_ROWS, Trainer, as_pipeline, log
+from leansvm.fleet.hub.training import GROWTH, SENSOR_MODEL_ROWS, Trainer, as_pipeline, log
 from leansvm.fleet.wire import messages
 from leansvm.fleet.wire.messages import (
     Ack,
@@ -212,9 +212,9 @@ class Hub:
         query = "SELECT total(rows) FROM streams WHERE sensor = ? AND stream != ? AND live AND ?"
         (elsewhere,) = db.execute(query, [name, hello.stream, hello.live]).fetchone()
         width = layout.width if layout.exact else MAX_WIDTH
-        stop, mark, rows, _ = _progress(db, name, hello)
+        stop, checksum, rows, _ = _progress(db, name, hello)
         parts = int(elsewhere), peer.last_used, width, self._scale
-        return Welcome(hello.ticket, peer.session, stop, mark, rows, *parts)
+        return Welcome(hello.ticket, peer.session, stop, checksum, rows, *parts)
 
     def _store(self, db: sqlite3.Connection, name: str, hello: Hello, sent: ChosenRows) -> Reply:
         labels, packed = [row[1] for row in sent.rows], [row[2] for row in sent.rows]
@@ -243,7 +243,7 @@ class Hub:
             ],
         )
         summary = msgspec.msgpack.encode(sent.summary) if sent.summary else summary
-        progress = hello.live, sent.stop, sent.mark, count + len(packed), summary
+        progress = hello.live, sent.stop, sent.checksum, count + len(packed), summary
         db.execute("REPLACE INTO streams VALUES (?,?,?,?,?,?,?)", [name, hello.stream, *progress])
         if layout != self._layout:
             set_fact(db, "layout", layout)
@@ -254,26 +254,28 @@ class Hub:
         return Ack(sent.ticket)
 
     def _training(self, rows: int, classes: int) -> Training:
-        """How the guide stands for a sensor that asked when the hub had these rows and classes."""
-        edition = self.trainer.edition
+        """How training stands for a sensor that asked when the hub had these rows and classes."""
+        published = self.trainer.published
         if len(self._codes) < 2:
             return Training.ONE_CLASS
-        if edition.classes >= 2 and rows > GUIDE_ROWS:  # Fits are long by now, and change little.
+        if (
+            published.classes >= 2 and rows > SENSOR_MODEL_ROWS
+        ):  # Fits are long by now, and change little.
             return Training.CURRENT
-        recent = rows < GROWTH * edition.rows and edition.classes >= max(classes, 2)
+        recent = rows < GROWTH * published.rows and published.classes >= max(classes, 2)
         return Training.CURRENT if recent else Training.BEHIND
 
     def _news(self, name: str, ask: Ask) -> Model | None:
-        """What the sensor lacks of the guide, if it can afford that."""
-        peer, (guide, vectors, *_) = self._peers[name], self.trainer.edition
-        if guide is None:
+        """What the sensor lacks of the sensor model, if it can afford that."""
+        peer, (sensor_model, vectors, *_) = self._peers[name], self.trainer.published
+        if sensor_model is None:
             return None
         peer.models = {held: each for held, each in peer.models.items() if held == ask.held}
-        model = guide
+        model = sensor_model
         if ask.held in peer.models:
             model = difference(*peer.models[ask.held], model, vectors)
-        # Its vectors are not needed again, and would keep every old guide in memory.
-        peer.models[model.version] = replace(guide, vectors=(), weights=b""), vectors
+        # Its vectors are not needed again, and would keep every old sensor model in memory.
+        peer.models[model.version] = replace(sensor_model, vectors=(), weights=b""), vectors
         if model.version == ask.held:
             return None
         fits = len(msgspec.msgpack.encode(model)) <= min(ask.allowance, messages.MAX_REPLY - 100)

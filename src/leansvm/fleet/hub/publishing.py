@@ -13,7 +13,7 @@ from leansvm.estimators.scaling import AutoScaler
 from leansvm.estimators.svc import SVC
 from leansvm.fleet.wire.messages import Model
 from leansvm.fleet.wire.packing import canonical, pack, pack_bits, pack_rows, shortened
-from leansvm.fleet.wire.sensor_model import ROUNDING, Guide, updated
+from leansvm.fleet.wire.sensor_model import ROUNDING, SensorModel, updated
 from leansvm.model.matrices import as_dense
 
 # On the grid, a value of usual size has this many steps, so that most vectors take a byte a value.
@@ -22,7 +22,7 @@ _STEPS = 24
 
 def rounded(
     fitted: SVC | L1SVC, scaler: AutoScaler, X: sparse.csr_array, y: np.ndarray
-) -> tuple[Model, Guide, np.ndarray]:
+) -> tuple[Model, SensorModel, np.ndarray]:
     """Round a model of these raw rows as far as is harmless.
 
     Return its message, what sensors make of that, and the rows that are its vectors.
@@ -43,13 +43,15 @@ def rounded(
     pairs = getattr(fitted, "multi_class", None) == "ovo"
     intercepts = pack(shortened(fitted.intercept_, np.array(ROUNDING / 10)))
 
-    def attempt(levels: int, grid: float, rows: list[bytes]) -> tuple[Model, Guide, np.ndarray]:
+    def attempt(
+        levels: int, grid: float, rows: list[bytes]
+    ) -> tuple[Model, SensorModel, np.ndarray]:
         step = float(np.abs(weights).max(initial=0)) / levels or 1.0
         numbers = step, pack(np.round(weights / step)), intercepts, kernel, grid
         vectors = tuple(zip(y[support].tolist(), rows, strict=True))
         model = Model(*head, pairs, *numbers, b"", b"", vectors)
         model = replace(model, version=zlib.crc32(msgspec.msgpack.encode(model)) or 1)
-        return model, Guide(updated(None, model)), support
+        return model, SensorModel(updated(None, model)), support
 
     raw = 0.0, pack_rows(X[support])
     short = min(raw, _on_grid(scaler, X[support]), key=lambda form: sum(map(len, form[1])))

@@ -12,6 +12,7 @@ from scipy import sparse
 from leansvm.fleet.database import Folder, reading
 from leansvm.fleet.wire.packing import unpack_rows, with_width
 
+# The stored format calls a checksum a mark.
 SCHEMA = """
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE sensors (

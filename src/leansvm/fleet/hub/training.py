@@ -1,4 +1,4 @@
-"""The hub's fits: the exact model of its rows, and the guide that sensors get."""
+"""The hub's fits: the exact model of its rows, and the sensor model that sensors get."""
 
 import logging
 import warnings
@@ -20,16 +20,16 @@ from leansvm.fleet.hub.publishing import rounded
 from leansvm.fleet.hub.store import fact, set_fact
 from leansvm.fleet.wire.messages import Layout, Model, Summary
 from leansvm.fleet.wire.packing import MAX_WIDTH, unpack_rows
-from leansvm.fleet.wire.sensor_model import Guide
+from leansvm.fleet.wire.sensor_model import SensorModel
 from leansvm.fleet.wire.summaries import pooled_scaler
 from leansvm.formats.saving import save
 from leansvm.selection.online.batches import Batch, Store
 
-#: A new guide is considered when the rows have grown by this factor.
+#: A new sensor model is considered when the rows have grown by this factor.
 GROWTH = 1.05
-#: The guide is fitted to at most about this many rows, which bounds a sensor's memory and work.
-GUIDE_ROWS = 8192
-# A guide is replaced if the losses of the latest rows have moved by this much on average.
+#: The sensor model has at most about this many rows, which bounds a sensor's memory and work.
+SENSOR_MODEL_ROWS = 8192
+# A sensor model is replaced if the losses of the latest rows have moved by this much on average.
 _CHANGE, _LATEST = 0.02, 200
 _PAGE = 2000
 
@@ -59,8 +59,8 @@ def _naming(layout: Layout, X: sparse.csr_array) -> list[tuple[str, Any]]:
     return [("encode", TableEncoder().fit(Table(columns, origin=origin)))]
 
 
-class Edition(NamedTuple):
-    """The current guide as a message, the rows that are its vectors, and what it has considered."""
+class Published(NamedTuple):
+    """The sensor model as a message, the rows that are its vectors, and what it has considered."""
 
     model: Model | None = None
     vectors: np.ndarray = np.empty(0, int)
@@ -75,18 +75,18 @@ class Trainer:
         self._database, self._scale, self._path = database, scale, path
         self._estimator = as_pipeline(estimator)
         self._rows = Store(MAX_WIDTH, dense=False)
-        self.edition = Edition()
-        self._guide: Guide | None = None
+        self.published = Published()
+        self._sensor_model: SensorModel | None = None
         self.model: Pipeline | None = None
         #: Why the last fit failed, if it did.
         self.error: str | None = None
 
     def train(self, exact: bool = True) -> None:
-        """Renew the guide if that is due, and with `exact` the model of all rows."""
+        """Renew the sensor model if that is due, and with `exact` the model of all rows."""
         X, y, layout, summaries = self.load()
         firsts = np.unique(self._rows.rows.codes, return_index=True)[1]
-        edition = self.edition._replace(rows=len(y), classes=len(firsts))
-        due = len(y) >= GROWTH * self.edition.rows or len(firsts) > self.edition.classes
+        published = self.published._replace(rows=len(y), classes=len(firsts))
+        due = len(y) >= GROWTH * self.published.rows or len(firsts) > self.published.classes
         error = None
         try:
             if len(firsts) < 2:
@@ -94,15 +94,15 @@ class Trainer:
             scaler, fitted = pooled_scaler(self._scale, summaries, X), None
             if due:
                 # Strides that double keep half of the vectors, which sensors then need not get.
-                stride = 1 << ((len(y) - 1) // GUIDE_ROWS).bit_length()
+                stride = 1 << ((len(y) - 1) // SENSOR_MODEL_ROWS).bit_length()
                 rows = np.union1d(firsts, np.arange(0, len(y), stride))
                 fitted = clone(self._estimator[-1]).fit(scaler.transform(X[rows]), y[rows])
-                model, guide, support = rounded(fitted, scaler, X[rows], y[rows])
-                old, latest = self._guide, np.union1d(firsts, rows[-_LATEST:])
-                if old is None or guide.differs(old, X[latest], y[latest], _CHANGE):
-                    self._guide = guide
-                    edition = edition._replace(model=model, vectors=rows[support])
-                self.edition = edition
+                model, sensor_model, support = rounded(fitted, scaler, X[rows], y[rows])
+                old, latest = self._sensor_model, np.union1d(firsts, rows[-_LATEST:])
+                if old is None or sensor_model.differs(old, X[latest], y[latest], _CHANGE):
+                    self._sensor_model = sensor_model
+                    published = published._replace(model=model, vectors=rows[support])
+                self.published = published
             if exact:
                 steps = [("svc", fitted)]
                 if fitted is None or fitted.shape_fit_[0] < len(y) or len(self._estimator) > 1:
@@ -112,7 +112,7 @@ class Trainer:
             # The next rows may well be trainable, and receiving them matters more.
             error = str(failure) or "not enough memory"
         finally:
-            self.edition = edition if due else self.edition
+            self.published = published if due else self.published
         if error and error != self.error:
             log.warning("Cannot train on %s rows: %s", f"{len(y):,}", error)
         self.error = error

@@ -4,14 +4,14 @@ import numpy as np
 from scipy import sparse
 
 from leansvm.fleet.sensor.outbox import Stream
-from leansvm.fleet.sensor.sources import Feed, Recording, marks
+from leansvm.fleet.sensor.sources import Feed, Recording, checksums
 from leansvm.fleet.wire.messages import Label
 from leansvm.fleet.wire.packing import pack_rows
-from leansvm.fleet.wire.sensor_model import Guide
+from leansvm.fleet.wire.sensor_model import SensorModel
 from leansvm.fleet.wire.summaries import Summariser
+from leansvm.selection.online.lottery import stride
 from leansvm.selection.online.observer import Observer
 from leansvm.selection.online.rules import Admission, Scored
-from leansvm.selection.online.sieve import stride
 
 _PAGE = 8192
 
@@ -20,19 +20,19 @@ class Chooser:
     """Decides the rows of `source` from where `stream` stands, and moves `stream` on."""
 
     def __init__(
-        self, source: Recording | Feed, stream: Stream, rule: Admission, tally: Summariser
+        self, source: Recording | Feed, stream: Stream, rule: Admission, summariser: Summariser
     ) -> None:
-        self.stream, self.tally = stream, tally
+        self.stream, self.summariser = stream, summariser
         self._source, self._rule = source, rule
         self._observer = Observer()
         self._codes: dict[Label, int] = {}
         self._sent: set[Label] = set()
         self._row_bytes = 0.0
-        #: The guide is stale once so many rows are chosen, or so many are seen.
+        #: The sensor model is stale once so many rows are chosen, or so many are seen.
         self._renewed = 0, 0
 
     def renew(self) -> None:
-        """Note that the guide is as new as the hub has it."""
+        """Note that the sensor model is as new as the hub has it."""
         self._renewed = self.spent + stride(self.spent), 2 * self.stream.position + 1000
 
     @property
@@ -42,7 +42,7 @@ class Chooser:
 
     @property
     def stale(self) -> bool:
-        """Whether the hub may have learnt enough for a new guide to matter."""
+        """Whether the hub may have learnt enough for a new sensor model to matter."""
         moved = self.spent >= self._renewed[0] or self.stream.position >= self._renewed[1]
         return moved and self._rule.wants_model(self.spent)
 
@@ -56,27 +56,27 @@ class Chooser:
             self._row_bytes = 5 + sum(map(len, rows)) / len(rows)
         return (position + look - self.stream.spent - stride(spent)) * self._row_bytes
 
-    def choose(self, guide: Guide | None) -> list[tuple[int, int, Label, bytes]]:
-        """Decide the next rows. Return the position, mark, label and values of the chosen ones."""
+    def choose(self, sensor_model: SensorModel | None) -> list[tuple[int, int, Label, bytes]]:
+        """Decide the next rows. Return each chosen one's position, checksum, label and values."""
         stream, spent = self.stream, self.spent
-        # Where no newer guide is to be had, strides would only make more commits.
+        # Where no newer sensor model is to be had, strides would only make more commits.
         most = self._renewed[0] - spent if spent < self._renewed[0] else _PAGE
         X, y = self._source.peek(stream.position, self._rule.look(stream.position, spent, most))
-        places, count = self._decide(X, y, guide, most)
+        places, count = self._decide(X, y, sensor_model, most)
         if count < len(y):
             X, y = X[:count], y[:count]
-        sums = marks(X, y, stream.position, stream.mark)
-        self.tally.add(X)
+        sums = checksums(X, y, stream.position, stream.checksum)
+        self.summariser.add(X)
         self._source.passed(count)
         self._sent.update(labels := y[places].tolist())
         positions = (stream.position + places).tolist()
-        stream.position, stream.mark = stream.position + count, int(sums[-1])
+        stream.position, stream.checksum = stream.position + count, int(sums[-1])
         stream.spent += len(places)
         rows = pack_rows(X[places]) if len(places) else []
         return list(zip(positions, sums[places].tolist(), labels, rows, strict=True))
 
     def _decide(
-        self, X: sparse.csr_array, y: np.ndarray, guide: Guide | None, most: int
+        self, X: sparse.csr_array, y: np.ndarray, sensor_model: SensorModel | None, most: int
     ) -> tuple[np.ndarray, int]:
         rule, spent = self._rule, self.spent
         if spent >= rule.limit:
@@ -85,15 +85,15 @@ class Chooser:
         labels = distinct.tolist()
         lookup = [self._codes.setdefault(each, len(self._codes)) for each in labels]
         codes = np.array(lookup)[inverse]
-        known = self._sent | (guide.codes.keys() if guide else set())
-        losses, promises = np.full((2, len(y)), np.nan)
-        if guide and rule.wants_model(spent):
-            losses = guide.losses(X, y)
+        known = self._sent | (sensor_model.codes.keys() if sensor_model else set())
+        losses, weights = np.full((2, len(y)), np.nan)
+        if sensor_model and rule.wants_model(spent):
+            losses = sensor_model.losses(X, y)
             if not self._source.sorted:
-                promises = self._observer.promises(codes, losses, len(guide.codes))
+                weights = self._observer.weights(codes, losses, len(sensor_model.codes))
         firsts = np.sort(firsts[[label not in known for label in labels]])
         positions = self.stream.position + np.arange(len(y))
-        rows = Scored(losses, codes, positions, self._observer.ranks(codes), promises, firsts)
+        rows = Scored(losses, codes, positions, self._observer.ranks(codes), weights, firsts)
         # A recording keeps room for the classes that it has yet to show.
         places, count = rule.choose(rows, spent, most, len(self._source.labels - known - {*labels}))
         self._observer.note(X, codes[:count], losses[:count])
@@ -101,10 +101,10 @@ class Chooser:
 
 
 def replay(source: Recording, stop: int) -> tuple[int | None, Summariser]:
-    """The mark and the tally of the rows before `stop`. Beyond the end, the mark is None."""
-    position, mark, tally = 0, 0, Summariser()
+    """The checksum and summariser of the rows before `stop`. Past the end, the first is None."""
+    position, checksum, summariser = 0, 0, Summariser()
     while position < stop <= source.size:
         X, y = source.peek(position, min(_PAGE, stop - position))
-        tally.add(X)
-        position, mark = position + len(y), int(marks(X, y, position, mark)[-1])
-    return (mark if position == stop else None), tally
+        summariser.add(X)
+        position, checksum = position + len(y), int(checksums(X, y, position, checksum)[-1])
+    return (checksum if position == stop else None), summariser

@@ -26,7 +26,7 @@ from leansvm.fleet.wire.messages import (
     Training,
     Welcome,
 )
-from leansvm.fleet.wire.sensor_model import Guide, updated
+from leansvm.fleet.wire.sensor_model import SensorModel, updated
 from leansvm.fleet.wire.summaries import Summariser
 from leansvm.selection.base import BUDGET, whole
 from leansvm.selection.online.rules import Admission, BudgetRule, HingeRule
@@ -90,7 +90,7 @@ class Sensor:
             raise ValueError(f"downlink must be a share from 0, not {downlink!r}")
         self._downlink = downlink if threshold is None else math.inf
         self._outbox, self._exchange = Outbox(state, name), Exchange()
-        self._guide = Guide(self._outbox.model) if self._outbox.model else None
+        self._sensor_model = SensorModel(self._outbox.model) if self._outbox.model else None
         self._delivery = Delivery(self._outbox, name)
         self._chooser: Chooser | None = None
         self._scale, self._pause = "auto", 0.0
@@ -174,10 +174,10 @@ class Sensor:
     def _open(self, after: int | None = None) -> None:
         if isinstance(self.source, Feed):
             stream = live_stream(self._outbox, self.source)
-            tally = Summariser(stream.summary)
+            summariser = Summariser(stream.summary)
         else:
-            stream, tally = recorded_stream(self._outbox, self.source, after)
-        self._chooser = Chooser(self.source, stream, self._rule, tally)
+            stream, summariser = recorded_stream(self._outbox, self.source, after)
+        self._chooser = Chooser(self.source, stream, self._rule, summariser)
 
     def _may_choose(self, now: float) -> bool:
         if self._chooser is None or not self.source.has(self.position):
@@ -193,10 +193,10 @@ class Sensor:
         return ready and not self._closed and self.source.ended(self.position)
 
     def _choose(self, chooser: Chooser) -> None:
-        chosen = chooser.choose(self._guide) if self.busy else []
+        chosen = chooser.choose(self._sensor_model) if self.busy else []
         self._closed = self.source.ended(self.position)
         if chosen or self._closed:
-            if summary := chooser.tally.news(self._scale, self._closed):
+            if summary := chooser.summariser.news(self._scale, self._closed):
                 chooser.stream.summary, chooser.stream.told = summary, False
             self._outbox.save(chooser.stream, chosen)
 
@@ -209,7 +209,7 @@ class Sensor:
             request = delivery.request(chooser.stream if chooser else None, self._closed, ticket)
         if request is None and chooser and asks:
             allowance = self._downlink * max(chooser.bytes_saved, 1) - chooser.stream.model_bytes
-            held = self._guide.model.version if self._guide else 0
+            held = self._sensor_model.model.version if self._sensor_model else 0
             request = Ask(ticket(), delivery.session, held, int(min(max(allowance, 0), 2**31)))
         self._just_sent = isinstance(request, ChosenRows)
         return request
@@ -219,20 +219,20 @@ class Sensor:
         self._scale = welcome.scale
         if self._chooser is None or stream is not self._chooser.stream:
             return
-        self._greeted, tally = True, self._chooser.tally
+        self._greeted, summariser = True, self._chooser.summariser
         if isinstance(self.source, Feed):
             self.source.widest = welcome.width
             stream.position = max(stream.position, welcome.stop)
         elif forgotten or welcome.stop > stream.position:
-            mark, tally = replay(self.source, welcome.stop)
-            if mark != welcome.mark:  # The hub knows other rows under this name.
+            checksum, summariser = replay(self.source, welcome.stop)
+            if checksum != welcome.checksum:  # The hub knows other rows under this name.
                 self._greeted = False
                 self._open(after=stream.stream)
                 return
-            stream.position, stream.mark, stream.spent = welcome.stop, mark, welcome.rows
+            stream.position, stream.checksum, stream.spent = welcome.stop, checksum, welcome.rows
             stream.model_bytes, stream.summary, self._closed = 0, None, False
-        if forgotten or tally is not self._chooser.tally:
-            self._chooser = Chooser(self.source, stream, self._rule, tally)
+        if forgotten or summariser is not self._chooser.summariser:
+            self._chooser = Chooser(self.source, stream, self._rule, summariser)
         self._outbox.save(stream)
 
     def _answered(self, answer: Answer, size: int, now: float) -> None:
@@ -240,15 +240,15 @@ class Sensor:
         self._pause, waits = 0.0, answer.training is Training.BEHIND
         if answer.model:
             try:
-                self._guide = Guide(
-                    updated(self._guide.model if self._guide else None, answer.model)
+                self._sensor_model = SensorModel(
+                    updated(self._sensor_model.model if self._sensor_model else None, answer.model)
                 )
             except ValueError as error:
                 raise ValueError(f"the hub sent a model that cannot be used: {error}") from None
             self._chooser.stream.model_bytes += size
-            self._outbox.save_model(self._guide.model)
+            self._outbox.save_model(self._sensor_model.model)
         if answer.training is Training.ONE_CLASS:
-            self._guide = None
+            self._sensor_model = None
             if len(self.source.labels) == 1 and self._chooser.spent:
                 self._lonely_since = min(self._lonely_since, now)
                 waits = now < self._lonely_since + _LONELY

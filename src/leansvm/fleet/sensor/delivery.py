@@ -37,11 +37,11 @@ def recorded_stream(
     name = _name(replay(source, 1)[0] if after is None else after)
     while True:
         stream = outbox.find(name) or Stream(name, False, source.layout)
-        mark, tally = replay(source, stream.position)
-        if mark == stream.mark:
+        checksum, summariser = replay(source, stream.position)
+        if checksum == stream.checksum:
             stream.layout = source.layout
             outbox.save(stream)
-            return stream, tally
+            return stream, summariser
         name = _name(name)
 
 

@@ -9,6 +9,7 @@ from msgspec import Struct
 from leansvm.fleet.database import Database, Folder
 from leansvm.fleet.wire.messages import MAX_REQUEST, ChosenRows, Label, Layout, Model, Row, Summary
 
+# The stored format calls a checksum a mark.
 _SCHEMA = """
 CREATE TABLE sensor (name TEXT, token INTEGER, model BLOB);
 CREATE TABLE streams (stream INTEGER PRIMARY KEY, progress BLOB);
@@ -28,7 +29,7 @@ class Stream(Struct):
     layout: Layout
     #: The rows decided, their checksum, and how many of them were chosen.
     position: int = 0
-    mark: int = 0
+    checksum: int = msgspec.field(default=0, name="mark")
     spent: int = 0
     #: The hub has all chosen rows before this position.
     acknowledged: int = 0
@@ -82,7 +83,9 @@ class Outbox:
     def save(self, stream: Stream, chosen: Iterable[tuple[int, int, Label, bytes]] = ()) -> None:
         """Store the progress, add rows by position, and drop those that are not due."""
         name, encode = stream.stream, msgspec.msgpack.encode
-        rows = [(name, place, mark, encode(label), row) for place, mark, label, row in chosen]
+        rows = [
+            (name, place, checksum, encode(label), row) for place, checksum, label, row in chosen
+        ]
         self._streams[name], progress = stream, encode(stream)
         if progress == self._saved:
             return
@@ -104,17 +107,17 @@ class Outbox:
         summary = None if stream.told else stream.summary
         size = len(msgspec.msgpack.encode(summary))
         rows: list[Row] = []
-        stop, mark, used = stream.acknowledged, 0, size
+        stop, checksum, used = stream.acknowledged, 0, size
         with self._database.transaction() as db:
             query = "SELECT position, mark, label, packed FROM outbox WHERE stream = ? ORDER BY 1"
-            for position, its_mark, label, packed in db.execute(query, [stream.stream]):
+            for position, its_checksum, label, packed in db.execute(query, [stream.stream]):
                 size += len(label) + len(packed)
                 if rows and (size > _BATCH_BYTES or len(rows) == _BATCH_ROWS):
                     break
                 rows.append((position - stop, msgspec.msgpack.decode(label), packed))
-                stop, mark, used = position + 1, its_mark, size
+                stop, checksum, used = position + 1, its_checksum, size
             else:
-                stop, mark, used = stream.position, stream.mark, size
+                stop, checksum, used = stream.position, stream.checksum, size
         # A hub without summaries scales by the rows that it has.
         fitting = summary if used < MAX_REQUEST - 2**16 else None
-        return ChosenRows(ticket, session, stream.acknowledged, stop, mark, rows, fitting)
+        return ChosenRows(ticket, session, stream.acknowledged, stop, checksum, rows, fitting)

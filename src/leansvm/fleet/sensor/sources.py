@@ -2,14 +2,14 @@
 
 import warnings
 import zlib
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
+from leansvm.files.labels import lone_label
 from leansvm.files.tables.table import ROW_NAMES, Table, kind_of
 from leansvm.fleet.wire.messages import Label, Layout, check_label
 from leansvm.fleet.wire.packing import MAX_WIDTH, canonical, check_values, with_width
@@ -23,18 +23,14 @@ _VALUES_AT_ONCE, _NAMES = 2**21, 500_000
 MAX_ENTRIES = 80_000
 
 
-@lru_cache(4096)
-def label_of(text: str) -> Label:
-    """A whole number however it is written, so that all sensors agree on it, or else the text."""
-    try:
-        number = float(text)
-    except ValueError:
-        check_label(text.strip())
-        if not text.strip().isprintable() or "\ufffd" in text:
-            raise ValueError(f"the label {text!r} is not text in UTF-8") from None
-        return text.strip()
-    check_label(number)
-    return int(number)
+def label_of(text: str, earlier: Collection[str] = ()) -> Label:
+    """A `lone_label` that can be sent."""
+    if (label := lone_label(text, earlier)) != label:
+        raise ValueError("the label is missing")
+    check_label(label)
+    if isinstance(label, str) and (not label.isprintable() or "\ufffd" in label):
+        raise ValueError(f"the label {text!r} is not text in UTF-8")
+    return label if isinstance(label, str) else int(label)
 
 
 def checked(X: Any, y: Any) -> tuple[Any, np.ndarray]:
@@ -143,8 +139,8 @@ def table_recording(table: Table, y: np.ndarray) -> Recording:
         X, y = X[~broken], y[~broken]
     if y.dtype.kind == "U":
         texts, codes = np.unique(y, return_inverse=True)
-        labels = list(map(label_of, texts.tolist()))
-        y = np.array(labels)[codes] if str not in map(type, labels) else y
+        if all(isinstance(n := lone_label(text), float) and n == n for text in texts.tolist()):
+            y = np.array(list(map(label_of, texts.tolist())))[codes]
     if not table.origin.named:
         return Recording(X, y)
     return Recording(X, y, names=names, target=table.origin.target)
@@ -231,7 +227,7 @@ class Feed:
         self._start += count
 
 
-def marks(X: sparse.csr_array, y: np.ndarray, position: int, before: int) -> np.ndarray:
+def checksums(X: sparse.csr_array, y: np.ndarray, position: int, before: int) -> np.ndarray:
     """The checksum of a stream up to and with each of these rows, given that of those before.
 
     It depends on the values, labels and their places, but not on types, widths or batches.

@@ -94,7 +94,7 @@ class ChosenRows(Message, tag=1, frozen=True):
     start: Whole
     stop: Whole
     #: The sensor's checksum of its stream up to `stop`, which the hub only keeps.
-    mark: Whole
+    checksum: Whole
     rows: list[Row]
     summary: Summary | None = None
 
@@ -112,7 +112,7 @@ class Welcome(Message, tag=3, frozen=True):
 
     session: Whole
     stop: Whole
-    mark: Whole
+    checksum: Whole
     rows: Whole
     #: For a live stream, the rows of the sensor's other live streams.
     elsewhere: Whole

@@ -30,7 +30,7 @@ ROUNDING = 0.02
 _SCORES_AT_ONCE, _MOST_WEIGHTS = 2**22, 2**27
 
 
-class Guide:
+class SensorModel:
     """Scores raw rows by what `updated` returns. A malformed one raises ValueError."""
 
     def __init__(self, model: Model) -> None:
@@ -86,9 +86,9 @@ class Guide:
             )
         return np.where(codes < 0, np.nan, losses)
 
-    def differs(self, other: Guide, X: sparse.csr_array, y: np.ndarray, by: float) -> bool:
+    def differs(self, other: SensorModel, X: sparse.csr_array, y: np.ndarray, by: float) -> bool:
         """Whether the two judge these rows differently, near the margin where that matters."""
-        mine, theirs = (guide.losses(X, y).clip(-0.5, 2.5) for guide in (self, other))
+        mine, theirs = (sensor_model.losses(X, y).clip(-0.5, 2.5) for sensor_model in (self, other))
         return not np.abs(mine - theirs).mean() <= by
 
 

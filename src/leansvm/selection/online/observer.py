@@ -1,18 +1,16 @@
-"""What a row's loss promises, which depends on the kind of stream that it is in."""
+"""A row's sampling weight, which depends on the kind of stream that it is in."""
 
 from copy import copy
 
 import numpy as np
 from scipy import sparse
 
-from leansvm.selection.draws import class_ranks, promise
-from leansvm.selection.online.batches import Batch
-from leansvm.selection.online.sieve import Runs
+from leansvm.selection.draws import class_ranks, sampling_weights
+from leansvm.selection.online.order import Runs, is_serial
 
-# Rows are in time order if neighbours among the first ones have this correlation, and more than
-# chance gives.
-_OPENING, _SERIAL, _CHANCE = 500, 0.15, 4.5
-# Above these shares of mistakes, in time order and otherwise, a model is too poor a guide.
+# The first rows, which show whether the stream is in time order.
+_OPENING = 500
+# Above these shares of mistakes, in time order and otherwise, a model is too poor to go by.
 _NOISY_SERIES, _NOISY = 0.15, 0.3
 
 
@@ -28,7 +26,7 @@ class Observer:
         """For each of the next rows, how many of its class came before it."""
         return np.pad(self._runs.counts, (0, codes.max() + 1))[codes] + class_ranks(codes)
 
-    def promises(self, codes: np.ndarray, losses: np.ndarray, classes: int) -> np.ndarray:
+    def weights(self, codes: np.ndarray, losses: np.ndarray, classes: int) -> np.ndarray:
         """For the next rows, under a model of so many classes. NaN stands for a fair draw."""
         # Near the boundary of a poor model, labels are noise. With many classes, mistakes mostly
         # show which class lacks rows.
@@ -36,12 +34,12 @@ class Observer:
             return np.full(len(codes), np.nan)
         if self._serial:  # A rare mistake is then news of a drift, however large it is.
             return np.exp(1.5 * (losses.clip(-9, 1) - 1))
-        blind = copy(self._runs).mark(self._batch(codes))
-        return np.where(blind, np.nan, promise(1 - losses, classes))
+        blind = copy(self._runs).sorted_rows(codes, self._passed + np.arange(len(codes)))
+        return np.where(blind, np.nan, sampling_weights(1 - losses, classes))
 
     def note(self, X: sparse.csr_array, codes: np.ndarray, losses: np.ndarray) -> None:
         """Take the rows that have been passed, which are the first ones of `X`."""
-        self._runs.mark(self._batch(codes))
+        self._runs.sorted_rows(codes, self._passed + np.arange(len(codes)))
         self._passed += len(codes)
         if len(losses := losses[~np.isnan(losses)]):
             # Later rows count for more, since the model improves. One bad spell counts for little.
@@ -53,18 +51,4 @@ class Observer:
             for part in parts:
                 part.resize(part.shape[0], max(self._opening.shape[1], X.shape[1]))
             self._opening = sparse.vstack(parts, format="csr")
-            self._serial = _correlation(self._opening) > max(_SERIAL, _CHANCE / self._passed**0.5)
-
-    def _batch(self, codes: np.ndarray) -> Batch:
-        return Batch(None, codes, self._passed + np.arange(len(codes)))
-
-
-def _correlation(X: sparse.csr_array) -> float:
-    """Of each row with the next, as a mean over the columns that are often used and vary."""
-    used = np.flatnonzero(np.bincount(X.indices, minlength=1) > X.shape[0] / 5)
-    columns = X[:, used[:: len(used) // 100 + 1]].toarray()
-    columns = columns[:, np.ptp(columns, axis=0) > 0]
-    if not columns.size:
-        return 0.0
-    columns = (columns - columns.mean(axis=0)) / np.ptp(columns, axis=0)
-    return float(np.mean((columns[1:] * columns[:-1]).sum(axis=0) / (columns**2).sum(axis=0)))
+            self._serial = is_serial(self._opening)

@@ -1,4 +1,4 @@
-"""The online rules for a chooser whose model is trained elsewhere, as a sensor's is.
+"""The rules that admit rows of a stream, whether their model is trained here or at a hub.
 
 A rule sees only the losses of the next rows: NaN where no model knows a row's class. It chooses
 about `most` of them, and says how many it has passed by then, since the next model should judge
@@ -10,12 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from leansvm.selection.draws import class_ranks
-from leansvm.selection.hinge import exceeds
-from leansvm.selection.online.sieve import Lottery, pace
+from leansvm.selection.online.lottery import Lottery, pace
 
 LONGEST_LOOK = 4096
 # Without a horizon, a count is spent at first on one row in this many, and then ever more slowly.
 _FIRST_GAP = 10
+# A copy of a row on the margin has no loss, whichever way its score was rounded.
+_ROUNDING = 1e-9
+
+
+def exceeds(losses: np.ndarray, threshold: float) -> np.ndarray:
+    """Mark the rows that the hinge rule keeps."""
+    return losses > threshold + _ROUNDING
 
 
 class Scored(NamedTuple):
@@ -27,7 +33,7 @@ class Scored(NamedTuple):
     #: For each row, how many of its class came before it.
     ranks: np.ndarray
     #: How readily to draw each row, or NaN to draw it without the model.
-    promises: np.ndarray
+    weights: np.ndarray
     #: The places of the first rows of classes that the model will otherwise lack.
     firsts: np.ndarray
 
@@ -88,7 +94,7 @@ class BudgetRule(Admission):
             self._rate = min(1.0, max(budget, 1) / horizon) if horizon else 1 / _FIRST_GAP
         self._window = 1 if end else min(int(1 / self._rate), LONGEST_LOOK)
         self._lottery = Lottery(self._rate)
-        #: For each class, its share of the promise so far less its rows, in rows.
+        #: For each class, its share of the sampling weight so far less its rows, in rows.
         self._owed = np.zeros(0)
 
     def wants_model(self, spent: int) -> bool:
@@ -104,7 +110,7 @@ class BudgetRule(Admission):
         room = self._room(rows.positions, spent, reserve)
         if len(room) < self._window:
             draws = self._random.random(len(room))
-            return rows.until(self._lottery.draw(rows.promises, draws, room, most), most)
+            return rows.until(self._lottery.draw(rows.weights, draws, room, most), most)
         firsts = rows.firsts[: int(min(self.limit - spent, len(room)))]
         quota = np.clip(room[-1], len(firsts), len(room)) - len(firsts)
         return np.union1d(firsts, self._draw(rows, quota, firsts)), len(room)
@@ -118,12 +124,12 @@ class BudgetRule(Admission):
 
     def _draw(self, rows: Scored, quota: int, taken: np.ndarray) -> np.ndarray:
         # A window yields its quota anyway, so it can afford to be choosier than a lottery.
-        codes, promises, known = rows.codes, rows.promises**2, ~np.isnan(rows.promises)
-        promises[~known] = promises[known].mean() if known.any() else 1
+        codes, weights, known = rows.codes, rows.weights**2, ~np.isnan(rows.weights)
+        weights[~known] = weights[known].mean() if known.any() else 1
         # Few rows at a time cannot give each class its share, so the rest is carried over.
-        owed = np.bincount(codes, promises, len(self._owed)) * (quota / float(promises.sum()))
+        owed = np.bincount(codes, weights, len(self._owed)) * (quota / float(weights.sum()))
         owed[: len(self._owed)] += self._owed
-        order = np.argsort(self._random.exponential(size=len(codes)) / promises)
+        order = np.argsort(self._random.exponential(size=len(codes)) / weights)
         order = order[~np.isin(order, taken)]
         turns = class_ranks(codes[order]) - owed[codes[order]]
         drawn = order[np.argsort(turns, kind="stable")[:quota]]

@@ -8,10 +8,6 @@ from leansvm.selection.online.batches import Batch
 from leansvm.selection.search.greedy import Candidates, Search, search_costs
 
 _MOST_SWAPS = 4
-# The squared shift of a mean, over what chance gives. Chance passes this less than once in 100,000.
-_DRIFT, _LEAST_FOR_DRIFT = 20, 60
-# And the least share of the squared distance between two rows that the shift has to account for.
-_SIZE = 0.1
 
 
 def window_work(model: Model, sizes: np.ndarray, quota: int, rows: int, width: float) -> float:
@@ -58,15 +54,3 @@ def latest(codes: np.ndarray, count: int) -> np.ndarray:
     """The places of `count` rows: the last ones of each class, in numbers as even as can be."""
     ages = class_ranks(codes[::-1])[::-1]
     return np.sort(np.argsort(ages, kind="stable")[:count])
-
-
-def drifts(rows: Batch) -> bool:
-    """Whether the largest class's later half of rows lies away from its earlier half."""
-    members = np.flatnonzero(rows.codes == np.bincount(rows.codes).argmax())
-    if len(members) < _LEAST_FOR_DRIFT:
-        return False
-    half = len(members) // 2
-    # Differences of pairs have no large mean to cancel, in sparse rows or dense ones.
-    steps = rows.X[members[half : 2 * half]] - rows.X[members[:half]]
-    shift = np.sum(np.square(steps.sum(axis=0)))
-    return bool(shift > max(_DRIFT, _SIZE * half) * (steps * steps).sum())

@@ -11,7 +11,7 @@ import numpy as np
 
 from leansvm.kernels.threads import one_blas_thread
 from leansvm.model.matrices import Matrix
-from leansvm.selection.draws import dealt, promise
+from leansvm.selection.draws import dealt, sampling_weights
 from leansvm.selection.models import Model
 from leansvm.selection.search.pair_trials import PairTrials
 from leansvm.selection.search.smoothed import Watch, pick, smoothed_error
@@ -108,8 +108,8 @@ class Search:
         unused = self._table.movable.copy()
         unused[self._kept] = False
         rows = np.flatnonzero(unused)
-        promises = promise(self._margins.min(axis=1)[rows], self._classes)
-        rows = rows[dealt(self._table.codes[rows], promises, self._random)]
+        weights = sampling_weights(self._margins.min(axis=1)[rows], self._classes)
+        rows = rows[dealt(self._table.codes[rows], weights, self._random)]
         tries = self._tries(count, work)
         added = self._best(rows[:tries], count) if tries > 1.5 * count else rows[:count]
         self._fit(np.concatenate([self._kept, added]))

@@ -14,6 +14,7 @@ from leansvm.files import Dataset, Table, TableEncoder, read
 from leansvm.files.labels import (
     FEW_CLASSES,
     MAX_CLASSES,
+    as_known,
     label_texts,
     respelt,
     rows_of_classes,
@@ -99,7 +100,7 @@ def checked_training(data: Dataset, source: str, options: TrainingOptions, task:
     if task == Task.regress:
         check_targets(_labels(test, name), name)
     elif task == Task.classify and test.settings is not None and every_class is not None:
-        test = replace(test, y=_typed_like(_labels(test, name), every_class))
+        test = replace(test, y=as_known(_labels(test, name), every_class))
     return replace(data, test=test, files=data.files + test.files)
 
 
@@ -181,15 +182,6 @@ def labelled_rows(data: Dataset, name: str) -> np.ndarray | None:
     if not missing.all():
         note(f"{name}: {missing.sum():,} of {len(missing):,} rows have no label to be scored by.")
     return np.flatnonzero(~missing)
-
-
-def _typed_like(texts: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Labels with the type of the classes, if they all are classes."""
-    known = label_texts(classes)
-    if not np.isin(texts, known).all():
-        return texts
-    order = np.argsort(known)
-    return classes[order[np.searchsorted(known, texts, sorter=order)]]
 
 
 def read_to_predict(
