@@ -233,6 +233,12 @@ def test_lines_in_any_usual_form_give_the_same_rows(content, settings):
     assert read_lines(content, **settings) == ([[1.5, 0], [2, -3]], [1, 0], 0)
 
 
+def test_a_pipe_has_the_missing_cells_and_the_numbers_of_a_file():
+    lines = b"a;b;y\n12%;(3);on\n1;2;NA\n1;n/a;off\n1;2;?\n1,234;2;on\n$5;2;off\n"
+    assert read_lines(lines) == ([[0.12, -3], [5, 2]], ["on", "off"], 4)
+    assert read_lines(b"1,EU\n2,NA\n")[1] == ["EU", "NA"]
+
+
 def test_bad_lines_are_skipped_and_counted_unless_all_are_bad():
     bad = [b"1,2", b"1,2,3,4", b"nan,1,0", b"1,,0", b"1e99,1,0", b"1,2,0.5", b"1,2,one", b"\xff"]
     content = b"\n".join([b"1,2,0", *bad, b"9" * 2**23, b"3,4,1"])

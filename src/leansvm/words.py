@@ -2,9 +2,13 @@
 
 import logging
 from collections.abc import Iterable
+from typing import Any
 
 #: Says what a workflow has decided or is doing. The command line prints it on standard error.
 note = logging.getLogger("leansvm.notes").info
+
+#: What a workflow found, as JSON holds it.
+type Facts = dict[str, Any]
 
 
 def listing(items: Iterable[object], limit: int = 12) -> str:

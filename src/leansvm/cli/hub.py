@@ -1,13 +1,13 @@
 """``leansvm hub``."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from leansvm.cli.broker_options import BrokerOptions, serving
 from leansvm.cli.options import JsonOption
 from leansvm.cli.output import note, show
 from leansvm.report.text.tables import Section, two_columns
-from leansvm.words import listing
+from leansvm.words import Facts, listing
 from leansvm.workflows.options.base import Flag
 from leansvm.workflows.options.common import ModelOptions, given
 from leansvm.workflows.result import Result
@@ -58,7 +58,7 @@ def hub(
     show(Result(lambda: facts, lambda: _status_text(facts)), as_json)
 
 
-def _status_text(facts: dict[str, Any]) -> str:
+def _status_text(facts: Facts) -> str:
     sensors = [*facts["sensors"].items(), ("Total", facts)]
     columns = {"Sensor": [name for name, _ in sensors]}
     columns |= {title: [f"{each[key]:,}" for _, each in sensors] for key, title in _COLUMNS.items()}

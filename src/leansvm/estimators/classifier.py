@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import log_expit
 from sklearn.base import ClassifierMixin
@@ -25,7 +26,7 @@ from leansvm.estimators.fitting.geometry import record_margins
 from leansvm.estimators.fitting.jobs import Fit, Solver, run_jobs
 from leansvm.estimators.kernel_estimator import KernelEstimator
 from leansvm.model.contests import Contest, Contests
-from leansvm.model.matrices import as_dense
+from leansvm.model.matrices import RowsLike, as_dense
 
 
 class Calibrated(NamedTuple):
@@ -45,7 +46,7 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelEstimator):
     decision_function_shape: str = "ovr"
     break_ties: bool = False
     multi_class: str = "ovo"
-    random_state: Any = None
+    random_state: check.Seed = None
 
     _rules: ClassVar = KernelEstimator._rules | {
         "probability": check.FLAG
@@ -63,7 +64,7 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelEstimator):
         raise NotImplementedError
 
     @check.in_one_step
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: RowsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. A row's weight has the effect of repeating it that many times."""
         check.check_parameters(self, self._rules)
         earlier = dict(enumerate(self._earlier_starts()))
@@ -186,7 +187,7 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelEstimator):
         return logs if weights is None else logs + np.log(np.maximum(weights, 1e-300))
 
     @lazy
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: RowsLike) -> np.ndarray:
         """Score rows. With two classes, a positive score stands for the second.
 
         With `probability=True` the scores are calibrated: log odds for two classes or for pairs,
@@ -205,7 +206,7 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelEstimator):
         return self._score(X, shape)
 
     @lazy
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: RowsLike) -> np.ndarray:
         """Return the class of each row."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
@@ -224,13 +225,13 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelEstimator):
 
     @available_if(_wants_probability)
     @lazy
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: RowsLike) -> np.ndarray:
         """Return the logarithms of `predict_proba`."""
         if getattr(self, "calibration_", None) is None:
             raise NotFittedError("Probabilities need a model that is fitted with probability=True.")
         return self._score(X, self._log_probabilities)
 
     @available_if(_wants_probability)
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: RowsLike) -> np.ndarray:
         """Return each class's probability. `predict` takes the largest times its class weight."""
         return np.exp(self.predict_log_proba(X))

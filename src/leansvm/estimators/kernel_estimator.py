@@ -24,7 +24,7 @@ from leansvm.kernels.scoring import Scorer
 from leansvm.kernels.threads import Team, thread_count
 from leansvm.model.kernel import Kernel
 from leansvm.model.machine import Machine
-from leansvm.model.matrices import Matrix, as_dense, well_formed
+from leansvm.model.matrices import Matrix, as_dense, is_sparse, well_formed
 from leansvm.solvers.problem import Status
 from leansvm.solvers.tiny import TINY
 
@@ -70,7 +70,7 @@ class KernelEstimator(BaseEstimator):
         if callable(self.kernel):  # It may compare things that are not numbers, such as strings.
             check_consistent_length(well_formed(X), y)
             return X, y
-        if self.kernel == "precomputed" and sparse.issparse(X):
+        if self.kernel == "precomputed" and is_sparse(X):
             raise TypeError("Sparse precomputed kernels are not supported.")
         return check.training_data(self, X, y)
 
@@ -99,11 +99,11 @@ class KernelEstimator(BaseEstimator):
         self.support_ = support.astype(np.int32)
         self.shape_fit_ = X.shape if hasattr(X, "shape") else (len(X),)
         if callable(self.kernel):
-            self._support_rows = _safe_indexing(X.tocsr() if sparse.issparse(X) else X, support)
+            self._support_rows = _safe_indexing(X.tocsr() if is_sparse(X) else X, support)
         self.dual_coef_: Matrix = dual_coef
         if callable(self.kernel) or self.kernel == "precomputed":
             self.support_vectors_: Matrix = np.empty((0, 0))
-        elif sparse.issparse(X):
+        elif is_sparse(X):
             self.support_vectors_, self.dual_coef_ = _as_csr(X[support]), _as_csr(dual_coef)
         else:
             self.support_vectors_ = X[support]
@@ -118,7 +118,7 @@ class KernelEstimator(BaseEstimator):
             coef = np.array(as_dense(self.coef_))
             for line, solution in zip(coef, solutions, strict=True):
                 line[:] = line if solution.plane is None else solution.plane
-            self.__dict__["coef_"] = _as_csr(coef) if sparse.issparse(X) else coef
+            self.__dict__["coef_"] = _as_csr(coef) if is_sparse(X) else coef
 
         worst = max(solutions, key=lambda each: (each.status is not Status.OPTIMAL, each.gap))
         self.fit_status_ = int(worst.status is not Status.OPTIMAL)
@@ -163,9 +163,9 @@ class KernelEstimator(BaseEstimator):
         if self.kernel != "linear":
             raise AttributeError("coef_ is only available when using a linear kernel")
         coef = self._machine().planes
-        coef = _as_csr(coef) if sparse.issparse(coef) else coef
+        coef = _as_csr(coef) if is_sparse(coef) else coef
         # It is computed anew each time, so a change to it would be lost without a word.
-        (coef.data if sparse.issparse(coef) else coef).flags.writeable = False
+        (coef.data if is_sparse(coef) else coef).flags.writeable = False
         return coef
 
     def _score(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

@@ -4,6 +4,7 @@ import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
@@ -14,7 +15,7 @@ from leansvm.estimators.fitting import validation as check
 from leansvm.estimators.fitting.geometry import record_margins
 from leansvm.model.contests import Contests
 from leansvm.model.machine import Machine
-from leansvm.model.matrices import Matrix
+from leansvm.model.matrices import Matrix, RowsLike
 from leansvm.solvers.l1 import programme as l1
 
 
@@ -93,7 +94,7 @@ class L1SVC(ScoresDask, ClassifierMixin, BaseEstimator):
         return tags
 
     @check.in_one_step
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: RowsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. A row's weight has the effect of repeating it that many times.
 
         Dask arrays and data frames are fitted on the current client's cluster.
@@ -156,14 +157,14 @@ class L1SVC(ScoresDask, ClassifierMixin, BaseEstimator):
         return np.unique(np.concatenate(support))
 
     @lazy
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: RowsLike) -> np.ndarray:
         """Score rows. With two classes, a positive score stands for the second."""
         check_is_fitted(self, "coef_")
         scores = check.rows_to_score(self, X) @ self.coef_.T + self.intercept_
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     @lazy
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: RowsLike) -> np.ndarray:
         """Return the class of each row."""
         scores = self.decision_function(X)
         return self.classes_.take(self._contests.votes(scores.reshape(len(scores), -1)).argmax(1))

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
@@ -10,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from leansvm.estimators.fitting.validation import in_one_step
 from leansvm.model.affine import Affine, Moments
-from leansvm.model.matrices import as_dense, extremes, well_formed
+from leansvm.model.matrices import RowsLike, as_dense, extremes, well_formed
 
 METHODS = ("auto", "none", "standard", "max")
 
@@ -49,7 +50,7 @@ class AutoScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.mixed = mixed
 
     @in_one_step
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: RowsLike, y: ArrayLike | None = None) -> Self:
         """Choose the rule, and learn the offsets and scales."""
         if self.method not in METHODS:
             raise ValueError(f"method must be one of {', '.join(METHODS)}, not {self.method!r}")
@@ -78,7 +79,7 @@ class AutoScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.dense_ = bool(centred or columns.filled.mean() >= 0.5)
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: RowsLike) -> Any:
         """Scale rows. Bytes and float32 give float32, which halves the memory of images."""
         check_is_fitted(self)
         X = validate_data(self, well_formed(X), accept_sparse="csr", reset=False)

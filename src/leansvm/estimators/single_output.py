@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin, RegressorMixin
 
 from leansvm.estimators.dask.input import ScoresDask, fit_on_cluster, is_dask, lazy
 from leansvm.estimators.fitting import validation as check
 from leansvm.estimators.fitting.jobs import Fit, Solver, run_jobs
 from leansvm.estimators.kernel_estimator import KernelEstimator
+from leansvm.model.matrices import RowsLike
 from leansvm.solvers.formulations import nu_regression, one_class, regression
 from leansvm.solvers.problem import Status
 
@@ -51,11 +53,11 @@ class _SingleOutput(KernelEstimator):
 
 
 class _Regressor(ScoresDask, RegressorMixin, _SingleOutput):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: RowsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. A row's weight has the effect of repeating it that many times."""
         return self._fit(X, y, sample_weight)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: RowsLike) -> np.ndarray:
         """Return the estimate for each row."""
         return self._output(X)
 
@@ -169,7 +171,9 @@ class OneClassSVM(OutlierMixin, _SingleOutput):
     def _tolerance(self) -> float:
         return self.tol * min(1.0, self.dual_coef_.sum())
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: RowsLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Fit the model; `y` is ignored. A row's weight has the effect of repeating it."""
         return self._fit(X, np.zeros(check.row_count(X)), sample_weight)
 
@@ -178,18 +182,18 @@ class OneClassSVM(OutlierMixin, _SingleOutput):
         return -self.intercept_
 
     @lazy
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: RowsLike) -> np.ndarray:
         """Score rows: positive inside, zero on the boundary, and negative for outliers."""
         scores = self._output(X)
         # Some training rows lie exactly on the boundary, and rounding must not choose their side.
         return np.where(np.abs(scores) <= BOUNDARY * np.abs(self.offset_), 0.0, scores)
 
     @lazy
-    def score_samples(self, X: Any) -> np.ndarray:
+    def score_samples(self, X: RowsLike) -> np.ndarray:
         """Score rows without the offset. Lower is more unusual."""
         return self.decision_function(X) + self.offset_
 
     @lazy
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: RowsLike) -> np.ndarray:
         """Return 1 for each row inside, and -1 for each outlier."""
         return np.where(self.decision_function(X) >= 0, 1, -1)

@@ -1,17 +1,17 @@
 """Looking inside a fitted model."""
 
 import sys
-from typing import Any
 
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 
-def is_pca(step: Any) -> bool:
+def is_pca(step: BaseEstimator) -> bool:
     """Whether a step is scikit-learn's PCA, found out without the slow import of its module."""
     return isinstance(step, getattr(sys.modules.get("sklearn.decomposition"), "PCA", ()))
 
 
-def steps_of(model: Any) -> list[Any]:
+def steps_of(model: BaseEstimator) -> list[BaseEstimator]:
     """The estimators that rows pass through, without the pipelines and wrappers around them."""
     if isinstance(model, Pipeline):
         return [inner for _, step in model.steps for inner in steps_of(step)]

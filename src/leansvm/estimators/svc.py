@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
@@ -16,6 +17,7 @@ from leansvm.estimators.fitting import validation as check
 from leansvm.estimators.fitting.binary import Binary, Start
 from leansvm.estimators.fitting.jobs import Fit, Solver
 from leansvm.model.contests import Contest
+from leansvm.model.matrices import RowsLike
 from leansvm.solvers.formulations import classification, nu_classification
 from leansvm.solvers.problem import Status
 
@@ -108,7 +110,7 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
         "warm_start": check.FLAG,
     }
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: RowsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. A row's weight has the effect of repeating it that many times.
 
         Dask arrays and data frames are fitted on the current client's cluster.

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from leansvm.estimators.dask.input import check_columns, is_dask
 from leansvm.estimators.extras import with_extra
 from leansvm.estimators.fitting import validation as check
+from leansvm.model.matrices import RowsLike
 
 
 class StandardTargets(RegressorMixin, BaseEstimator):
@@ -48,7 +49,7 @@ class StandardTargets(RegressorMixin, BaseEstimator):
         return tags
 
     @check.in_one_step
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: RowsLike, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A row's weight has the effect of repeating it that many times."""
         if is_dask(X):
             check_columns(self, X, reset=True)
@@ -67,7 +68,7 @@ class StandardTargets(RegressorMixin, BaseEstimator):
         self.estimator_ = clone(self.estimator).fit(X, (y - mean) / self.scale_, **extra)
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: RowsLike) -> np.ndarray:
         """Return the estimate for each row, in the units of the training targets."""
         check_is_fitted(model := check.snapshot(self), "estimator_")
         return model.estimator_.predict(X) * model.scale_ + model.mean_

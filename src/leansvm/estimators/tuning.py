@@ -8,6 +8,7 @@ from itertools import product
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags
@@ -21,7 +22,7 @@ from leansvm.estimators.fitting.gamma import resolve_gamma
 from leansvm.estimators.fitting.jobs import Solver, run_jobs
 from leansvm.estimators.fitting.progress import steps_bar
 from leansvm.estimators.svc import SVC
-from leansvm.model.matrices import Matrix
+from leansvm.model.matrices import Matrix, RowsLike
 
 _COSTS = 0.1, 1.0, 10.0, 100.0
 _DEGREES = 2, 3, 4
@@ -105,7 +106,13 @@ class SVCCV(ClassifierMixin, BaseEstimator):
         return tags
 
     @check.in_one_step
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: RowsLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Search, and refit the best. Weights count in the scores too; `groups` go to `cv`."""
         from sklearn.metrics import check_scoring
         from sklearn.model_selection import check_cv
@@ -144,7 +151,9 @@ class SVCCV(ClassifierMixin, BaseEstimator):
             self.n_iter_ = self.best_estimator_.n_iter_
         return self
 
-    def grid(self, X: Any, y: Any, sample_weight: Any = None) -> list[dict[str, Any]]:
+    def grid(
+        self, X: RowsLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> list[dict[str, Any]]:
         """The settings that `fit` would try on these rows, with C changing slowest."""
         X, y = check.training_data(copy(self), X, y)
         weights = check.row_weights(sample_weight, len(y))
@@ -207,7 +216,7 @@ class SVCCV(ClassifierMixin, BaseEstimator):
         if hasattr(self, "best_index_"):
             self.best_params_ = grid[self.best_index_]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: RowsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the best model's accuracy or, with several scores, the one that `refit` names."""
         from sklearn.metrics import check_scoring
 
@@ -221,21 +230,21 @@ class SVCCV(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "best_estimator_")
         return getattr(self.best_estimator_, method)(check.rows_to_score(self, X))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: RowsLike) -> np.ndarray:
         """Return the best model's class for each row."""
         return self._ask_best("predict", X)
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: RowsLike) -> np.ndarray:
         """Return the best model's scores."""
         return self._ask_best("decision_function", X)
 
     @available_if(lambda self: SVC(probability=self.probability)._calibrates)
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: RowsLike) -> np.ndarray:
         """Return the best model's probabilities."""
         return self._ask_best("predict_proba", X)
 
     @available_if(lambda self: SVC(probability=self.probability)._calibrates)
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: RowsLike) -> np.ndarray:
         """Return the logarithms of `predict_proba`."""
         return self._ask_best("predict_log_proba", X)
 

@@ -17,7 +17,7 @@ from leansvm.kernels.rows import FAR, Frame
 from leansvm.kernels.threads import Team
 from leansvm.kernels.tiles import RBF, Activation
 from leansvm.model.kernel import Kernel
-from leansvm.model.matrices import Matrix, moved
+from leansvm.model.matrices import Matrix, is_sparse, moved
 
 
 class DeviceRows(NamedTuple):
@@ -29,7 +29,7 @@ class DeviceRows(NamedTuple):
     @classmethod
     def of(cls, frame: Frame, X: Matrix) -> DeviceRows:
         count, width = X.shape
-        if sparse.issparse(X):
+        if is_sparse(X):
             entries = X.tocoo(copy=True)
             entries.sum_duplicates()
             data = uploaded(entries.data.astype(float))
@@ -58,7 +58,7 @@ class DeviceGram(Gram):
 
     @on_gpu()
     def __init__(self, kernel: Kernel, X: Matrix) -> None:
-        X = X[:, used_columns(X)] if sparse.issparse(X) else X
+        X = X[:, used_columns(X)] if is_sparse(X) else X
         self._activation, _, rows = prepared(kernel, X, DeviceRows.of)
         self._half_norms, self._width = rows.half_norms, X.shape[1]
         self.sizes = sizes(self._activation, rows.half_norms)
@@ -126,7 +126,7 @@ def gram_of(kernel: Kernel, X: Matrix, movable: bool) -> Gram:
     return DeviceLinearGram(X, movable) if kernel.name == "linear" else DeviceGram(kernel, X)
 
 
-def used_columns(X: Matrix) -> np.ndarray:
+def used_columns(X: sparse.csr_array) -> np.ndarray:
     """The columns of sparse rows that hold an entry, and the first."""
     return np.union1d(X.indices, [0])
 

@@ -10,7 +10,7 @@ from leansvm.kernels.gram import prepared
 from leansvm.kernels.scoring import Scorer
 from leansvm.kernels.threads import Team
 from leansvm.model.machine import Machine
-from leansvm.model.matrices import Matrix
+from leansvm.model.matrices import Matrix, is_sparse
 
 # The share of the card's memory for one batch of rows, or for its kernel values.
 _ROOM = 1 / 32
@@ -26,7 +26,7 @@ class DeviceScorer(Scorer):
         self._on_host = self._columns is not None or not weights.nnz
         if self._on_host:
             return
-        self._used = used_columns(vectors) if sparse.issparse(vectors) else None
+        self._used = used_columns(vectors) if is_sparse(vectors) else None
         self._activation, self._frame, self._vectors = prepared(
             machine.kernel, self._narrowed(vectors), DeviceRows.of
         )

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from leansvm.kernels.jit import compiled, summing
 from leansvm.kernels.simd import element
-from leansvm.model.matrices import Matrix, as_dense, extremes, moved
+from leansvm.model.matrices import Matrix, as_dense, extremes, is_sparse, moved
 
 # A stored entry costs about as much as three dense ones, and a sparse row has a fixed cost too.
 _DENSITY = 1 / 3
@@ -64,7 +64,7 @@ class Frame(NamedTuple):
         """
         count, width = X.shape
         origin = np.empty(0)
-        if sparse.issparse(X) and X.nnz < _DENSITY * count * width:
+        if is_sparse(X) and X.nnz < _DENSITY * count * width:
             return cls(origin, scale, dense=False)
         sample: np.ndarray = as_dense(X[:: max(1, count // _SAMPLE)])
         if movable and count:
@@ -85,14 +85,13 @@ class Frame(NamedTuple):
 
     def store(self, X: Matrix) -> Rows:
         count, width = X.shape
-        if sparse.issparse(X) and not self.dense:
-            if self.origin.any():
-                X = moved(X, self.origin)
-            if not X.has_canonical_format:
-                X = X.copy()
-                X.sum_duplicates()
-            values = np.multiply(X.data[: X.nnz], self.scale, dtype=float)
-            features, starts = X.indices.astype(np.uint32), X.indptr.astype(np.int64)
+        if is_sparse(X) and not self.dense:
+            held: sparse.csr_array = moved(X, self.origin) if self.origin.any() else X
+            if not held.has_canonical_format:
+                held = held.copy()
+                held.sum_duplicates()
+            values = np.multiply(held.data[: held.nnz], self.scale, dtype=float)
+            features, starts = held.indices.astype(np.uint32), held.indptr.astype(np.int64)
         else:
             # Numba would compile once more for each layout and for writable arrays.
             X = np.ascontiguousarray(as_dense(X)).view()

@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from leansvm.model.matrices import Matrix, moved
+from leansvm.model.matrices import Matrix, is_sparse, moved
 
 # Values in a batch of rows, which keeps float64 temporaries small.
 _BATCH = 2**22
@@ -26,7 +25,7 @@ class Affine(NamedTuple):
     def __call__(self, X: Matrix, dense: bool = False) -> Matrix:
         """Sparse rows stay so unless `dense`. Bytes and float32 give float32."""
         dtype = np.result_type(X.dtype, np.float32)
-        if sparse.issparse(X) and not dense:
+        if is_sparse(X) and not dense:
             scaled = (
                 type(X)(moved(X, self.offset), dtype=dtype)
                 if self.offset.any()
@@ -34,7 +33,7 @@ class Affine(NamedTuple):
             )
             scaled.data /= self.scale[scaled.indices]
             return scaled
-        scaled = X.astype(dtype, copy=False).toarray() if sparse.issparse(X) else X.astype(dtype)
+        scaled = X.astype(dtype, copy=False).toarray() if is_sparse(X) else X.astype(dtype)
         if self.offset.any():
             scaled -= self.offset
         scaled /= self.scale
@@ -53,7 +52,7 @@ class Moments(NamedTuple):
     @classmethod
     def of(cls, X: Matrix) -> Moments:
         count, width = X.shape
-        if sparse.issparse(X):
+        if is_sparse(X):
             means = np.bincount(X.indices, X.data, width) / count
             squares = np.bincount(X.indices, (X.data - means[X.indices]) ** 2, width)
             zeros = count - np.bincount(X.indices, minlength=width)

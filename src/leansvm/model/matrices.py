@@ -1,20 +1,28 @@
 """Dense arrays and sparse matrices, as they come from users."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeIs
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-#: A dense array or a CSR matrix, of float64.
-type Matrix = Any
+#: Rows that have been validated.
+type Matrix = np.ndarray | sparse.csr_array | sparse.csr_matrix
+#: Rows as users give them. Data frames and Dask's collections pass as arrays.
+type RowsLike = ArrayLike | sparse.sparray | sparse.spmatrix
 
 #: Compiled code holds a feature's index in 32 bits.
 MAX_FEATURES = 2**31 - 1
 
 
+def is_sparse(X: object) -> TypeIs[sparse.csr_array]:
+    """`sparse.issparse`, for type checkers too."""
+    return sparse.issparse(X)
+
+
 def as_dense(X: Matrix) -> np.ndarray:
-    return X.toarray() if sparse.issparse(X) else X
+    return X.toarray() if is_sparse(X) else X
 
 
 def stacked(parts: Sequence[Matrix]) -> Matrix:
@@ -26,7 +34,7 @@ def stacked(parts: Sequence[Matrix]) -> Matrix:
 
 def moved(X: Matrix, origin: np.ndarray) -> Matrix:
     """`X - origin`. Sparse rows stay sparse where the origin is zero."""
-    if not sparse.issparse(X):
+    if not is_sparse(X):
         return X - origin
     return sparse.csr_array(X) - sparse.csr_array(origin[None])[np.zeros(X.shape[0], int)]
 
@@ -42,9 +50,9 @@ def well_formed[Rows](X: Rows) -> Rows:
     SciPy builds such a matrix without a word, and its compiled code trusts it just as ours does.
     So every matrix from outside comes here first, before it is even converted.
     """
-    if not sparse.issparse(X):
+    if not is_sparse(X):
         return X
-    if X.shape[-1] > MAX_FEATURES:  # type: ignore[attr-defined]
+    if X.shape[-1] > MAX_FEATURES:
         raise ValueError(f"The sparse matrix has more than {MAX_FEATURES:,} columns.")
     if fault := _fault(X):
         raise ValueError(f"The sparse matrix is malformed: {fault}.")

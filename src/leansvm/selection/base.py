@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, _safe_indexing
@@ -14,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from leansvm import selection
 from leansvm.estimators.dask.input import ScoresDask
 from leansvm.estimators.fitting import validation as check
-from leansvm.model.matrices import Matrix
+from leansvm.model.matrices import Matrix, RowsLike
 from leansvm.selection.models import Model, check_estimator
 
 BUDGET = check.Rule(
@@ -62,14 +63,14 @@ class Selector(BaseEstimator):
         return tags
 
     @check.in_one_step
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: RowsLike, y: ArrayLike) -> Self:
         """Choose rows, and list them in `sample_indices_`."""
         self._check_parameters()
         X, y = check.training_data(self, X, y)
         self._fit(X, check.encode_labels(y, np.ones(len(y)), None))
         return self
 
-    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+    def fit_resample(self, X: RowsLike, y: ArrayLike) -> tuple[Any, Any]:
         """Return the chosen rows and their labels, in the kind of container that came in."""
         indices = self.fit(X, y).sample_indices_
         return _take(X, indices), _take(y, indices)
@@ -102,12 +103,12 @@ class ModelSelector(ScoresDask, ClassifierMixin, Selector):
             model.feature_names_in_ = self.feature_names_in_
         return model
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: RowsLike) -> np.ndarray:
         """Score rows with `estimator_`."""
         check_is_fitted(self)
         return self.estimator_.decision_function(X)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: RowsLike) -> np.ndarray:
         """Return the class of each row, by `estimator_`."""
         check_is_fitted(self)
         return self.estimator_.predict(X)

@@ -1,11 +1,12 @@
 """The best rows that a search finds in a whole table."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from sklearn.base import clone
 
 from leansvm.estimators.fitting import validation as check
+from leansvm.estimators.fitting.validation import Seed
 from leansvm.estimators.svc import SVC
 from leansvm.model.matrices import Matrix, as_dense
 from leansvm.selection.base import BUDGET, rows_allowed
@@ -184,7 +185,7 @@ class CompactSelector(WholeSelector):
         budget: float | None = None,
         *,
         tolerance: float = 0.005,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
         self.budget = budget

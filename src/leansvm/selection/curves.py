@@ -5,10 +5,12 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn import config_context
 from sklearn.base import clone
 
 from leansvm.estimators.fitting import validation as check
+from leansvm.model.matrices import RowsLike
 from leansvm.selection.base import rows_allowed, selector_named
 from leansvm.selection.distance import DistanceSelector
 from leansvm.selection.hinge import HingeSelector
@@ -87,7 +89,13 @@ class Trial:
     """
 
     def __init__(
-        self, estimator: Model, X: Any, y: Any, X_test: Any, y_test: Any, random_state: int = 0
+        self,
+        estimator: Model,
+        X: RowsLike,
+        y: ArrayLike,
+        X_test: RowsLike,
+        y_test: ArrayLike,
+        random_state: int = 0,
     ) -> None:
         # Converted once, since each of thousands of fits and predictions would do it again.
         checker = clone(estimator)

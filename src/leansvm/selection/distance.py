@@ -11,11 +11,10 @@ from numbers import Integral
 from typing import ClassVar
 
 import numpy as np
-from scipy import sparse
 
 from leansvm.estimators.fitting import validation as check
 from leansvm.kernels.jit import summing
-from leansvm.model.matrices import Matrix, as_dense
+from leansvm.model.matrices import Matrix, as_dense, is_sparse
 from leansvm.selection.base import BUDGET, Selector, whole
 
 _TILE = 512
@@ -84,7 +83,7 @@ def distance_sums(X: Matrix, codes: np.ndarray) -> np.ndarray:
     """Return M, with each distance computed once and none of them stored."""
     order = np.argsort(codes, kind="stable")
     X = X[order]
-    if sparse.issparse(X) and X.nnz < _SPARSE * X.shape[0] * X.shape[1]:
+    if is_sparse(X) and X.nnz < _SPARSE * X.shape[0] * X.shape[1]:
         norms = np.ravel(X.multiply(X).sum(axis=1))
     else:
         X = as_dense(X)
@@ -96,7 +95,7 @@ def distance_sums(X: Matrix, codes: np.ndarray) -> np.ndarray:
     for begin, end in zip([0, *ends], ends[:-1], strict=False):
         for start in range(begin, end, _TILE):
             own = slice(start, min(start + _TILE, end))
-            columns = X[own].T.tocsr() if sparse.issparse(X) else X[own].T
+            columns = X[own].T.tocsr() if is_sparse(X) else X[own].T
             for other in (slice(k, k + _TILE) for k in range(end, len(codes), _TILE)):
                 products = as_dense(X[other] @ columns)
                 _add_distances(products, norms[other], norms[own], sums[other], sums[own])

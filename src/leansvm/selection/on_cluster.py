@@ -38,7 +38,7 @@ class OnCluster(Source):
         if without is not None:
             sizes = np.diff(data.starts).tolist()
             data = replace(data, weights=start(_weights, data.split(without), sizes))
-        return model.fit(data, None)
+        return model.fit(data, None)  # type: ignore[arg-type]
 
     def take(self, places: np.ndarray) -> tuple[Matrix, np.ndarray]:
         return self._data.rows(places), self._data.values(self._data.y, places)

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils import check_random_state
 
+from leansvm.estimators.fitting.validation import Seed
 from leansvm.model.matrices import Matrix
 from leansvm.selection.base import BUDGET, Selector, rows_allowed
 
@@ -43,7 +44,7 @@ class RandomSelector(Selector):
 
     _rules: ClassVar = {"budget": BUDGET}
 
-    def __init__(self, budget: float = 0.1, *, random_state: Any = None) -> None:
+    def __init__(self, budget: float = 0.1, *, random_state: Seed = None) -> None:
         self.budget = budget
         self.random_state = random_state
 

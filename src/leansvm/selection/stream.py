@@ -2,11 +2,12 @@
 
 import warnings
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from leansvm.estimators.fitting import validation as check
+from leansvm.estimators.fitting.validation import Seed
 from leansvm.model.matrices import Matrix
 from leansvm.selection.base import BUDGET, rows_allowed
 from leansvm.selection.draws import generator
@@ -84,7 +85,7 @@ class StreamSelector(OnlineSelector):
         memory: int = 2000,
         horizon: int | None = None,
         *,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
         self.budget = budget

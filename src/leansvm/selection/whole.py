@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import Any, Protocol, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from leansvm.estimators.dask.input import is_dask
 from leansvm.estimators.extras import with_extra
 from leansvm.estimators.fitting import validation as check
 from leansvm.estimators.svc import SVC
-from leansvm.model.matrices import Matrix
+from leansvm.model.matrices import Matrix, RowsLike
 from leansvm.selection.base import ModelSelector
 from leansvm.selection.models import CALIBRATING, Model, calibrates, resolved
 from leansvm.selection.random import random_rows
@@ -83,7 +84,7 @@ class WholeSelector(ModelSelector):
         raise NotImplementedError
 
     @check.in_one_step
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: RowsLike, y: ArrayLike) -> Self:
         """Choose rows, and list them in `sample_indices_`. Dask data stays on its cluster."""
         if not is_dask(X):
             return super().fit(X, y)
@@ -93,7 +94,7 @@ class WholeSelector(ModelSelector):
             self._fit_source(cluster.OnCluster(data))
         return self
 
-    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+    def fit_resample(self, X: RowsLike, y: ArrayLike) -> tuple[Any, Any]:
         """Return the chosen rows and their labels, as they came in. Dask's come back computed."""
         if not is_dask(X):
             return super().fit_resample(X, y)

@@ -20,7 +20,7 @@ import numpy as np
 from scipy import sparse
 
 from leansvm.model.affine import Affine
-from leansvm.model.matrices import Matrix, as_dense, extremes
+from leansvm.model.matrices import Matrix, as_dense, extremes, is_sparse
 from leansvm.solvers.problem import Problem, Solution, Status, groups_of, widest_gap
 
 _SHRINKAGES = 1.0, *0.5 ** np.arange(1, 12), 0.0
@@ -79,7 +79,7 @@ def _tamings(X: Matrix, problem: Problem) -> Iterator[Affine]:
     )
     low, high = extremes(X)
     origin, spreads = np.zeros(X.shape[1]), np.zeros((2, X.shape[1]))
-    columns = sparse.csc_array(X) if sparse.issparse(X) else X
+    columns = sparse.csc_array(X) if is_sparse(X) else X
     for k in np.flatnonzero(np.maximum(high, -low) > limit):
         column = as_dense(columns[:, [k]])
         origin[k] = np.median(column)

@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from leansvm.words import note
+from leansvm.words import Facts, note
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -29,7 +29,7 @@ class Result:
     """
 
     #: These two run only when asked for, since a million predictions take a while in either form.
-    gather: Callable[[], dict[str, Any]]
+    gather: Callable[[], Facts]
     text: Callable[[], str]
     model: BaseEstimator | None = None
     #: Lines for standard error, after the text.
@@ -38,7 +38,7 @@ class Result:
     page: Callable[[], Page] | None = None
 
     @cached_property
-    def facts(self) -> dict[str, Any]:
+    def facts(self) -> Facts:
         return _strict(self.gather())
 
     def __repr__(self) -> str:

@@ -1,9 +1,8 @@
 """Keeping the few rows that matter."""
 
-from typing import Any
-
 from leansvm.report.text.model import summarise
 from leansvm.report.text.tables import two_columns
+from leansvm.words import Facts
 from leansvm.workflows.options.base import Source
 from leansvm.workflows.options.common import DataArgument, labelled
 from leansvm.workflows.options.select import SelectOptions
@@ -78,7 +77,7 @@ def run(source: DataArgument, options: SelectOptions) -> Result:
     return Result(lambda: facts, lambda: text, model, remarks, options.report, page)
 
 
-def _lines(facts: dict[str, Any], model: dict[str, str]) -> dict[str, str]:
+def _lines(facts: Facts, model: dict[str, str]) -> dict[str, str]:
     kept, rows = facts["n_kept"], facts["n_rows"]
     lines = {
         "Method": facts["method"],

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from leansvm.model.matrices import Matrix, as_dense
+from leansvm.model.matrices import Matrix, as_dense, is_sparse
 
 NEIGHBOUR = 7
 SAMPLE = 1000
@@ -61,7 +60,7 @@ def nearest(
     for code in np.intersect1d(asked_codes, codes[weights > 0]):
         known, queries = X[(codes == code) & (weights > 0)], asked[asked_codes == code]
         # The search expands |a - b|^2, which loses distances far from the origin.
-        if not sparse.issparse(X):
+        if not is_sparse(X):
             known, queries = known - known[0], queries - known[0]
         count = min(NEIGHBOUR + 1, known.shape[0])
         search = NearestNeighbors(algorithm="brute").fit(known)
@@ -82,8 +81,8 @@ def moments(X: Matrix, weights: np.ndarray) -> EntryMoments:
         return EntryMoments(0.0, 0.0, 0.0)
     shares = weights / (weights.sum() * X.shape[1])
     with np.errstate(over="ignore", invalid="ignore"):
-        sums = X @ np.ones(X.shape[1]) if sparse.issparse(X) else np.einsum("ij->i", X)
-        squares = X.multiply(X).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
+        sums = X @ np.ones(X.shape[1]) if is_sparse(X) else np.einsum("ij->i", X)
+        squares = X.multiply(X).sum(axis=1) if is_sparse(X) else np.einsum("ij,ij->i", X, X)
         mean, square = np.sum(shares * sums), np.sum(shares * np.ravel(squares))
     if not np.isfinite(square):
         raise ValueError("The squares of these features overflow. Scale them.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -105,8 +105,18 @@ class Solver(NamedTuple):
         return sums + fit.solution.intercept
 
 
+class JobSettings(Protocol):
+    """The parameters of an estimator that say how its problems are run."""
+
+    tol: float
+    max_iter: int
+    n_jobs: int | None
+    device: str
+    verbose: bool
+
+
 def run_jobs[Result](
-    settings: Any,
+    settings: JobSettings,
     gram: Gram,
     row_sets: Sequence[np.ndarray],
     job: Callable[[Solver, int], Result],
@@ -114,7 +124,7 @@ def run_jobs[Result](
 ) -> list[Result]:
     """Call `job(solver, k)` for each set of rows, on which it will solve `solves` problems.
 
-    `settings` is the estimator. Many jobs run side by side, and few run one by one on all threads.
+    Many jobs run side by side, and few run one by one on all threads.
     On a GPU, all run side by side.
     """
     team = Team(thread_count(settings.n_jobs))

@@ -6,13 +6,16 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from leansvm.model.matrices import Matrix, well_formed
+from leansvm.model.matrices import Matrix, RowsLike, well_formed
+
+type Seed = int | np.random.RandomState | None
 
 
 class Rule(NamedTuple):
@@ -81,14 +84,14 @@ def snapshot[Model](estimator: Model) -> Model:
     return view
 
 
-def training_data(estimator: BaseEstimator, X: Any, y: Any) -> tuple[Matrix, np.ndarray]:
+def training_data(estimator: BaseEstimator, X: RowsLike, y: ArrayLike) -> tuple[Matrix, np.ndarray]:
     vars(estimator).pop("traffic_", None)  # That of an earlier fit, on a cluster.
     return validate_data(
         estimator, well_formed(X), y, accept_sparse="csr", dtype=np.float64, order="C"
     )
 
 
-def rows_to_score(estimator: BaseEstimator, X: Any) -> Matrix:
+def rows_to_score(estimator: BaseEstimator, X: RowsLike) -> Matrix:
     # scikit-learn's check takes longer than scoring one row, so plain good arrays pass it by.
     if (
         type(X) is np.ndarray
@@ -103,7 +106,7 @@ def rows_to_score(estimator: BaseEstimator, X: Any) -> Matrix:
     )
 
 
-def targets(y: Any) -> np.ndarray:
+def targets(y: ArrayLike) -> np.ndarray:
     return check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=float, input_name="y")
 
 
@@ -147,7 +150,7 @@ class Labels(NamedTuple):
     class_weights: np.ndarray
 
 
-def encode_labels(y: Any, weights: np.ndarray, class_weight: Any) -> Labels:
+def encode_labels(y: ArrayLike, weights: np.ndarray, class_weight: Any) -> Labels:
     """Encode labels and resolve `class_weight`, counting a row as often as its weight says."""
     y = column_or_1d(y, warn=True)
     check_classification_targets(y)

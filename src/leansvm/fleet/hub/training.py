@@ -19,7 +19,7 @@ from leansvm.fleet.database import Database
 from leansvm.fleet.hub.publishing import rounded
 from leansvm.fleet.hub.store import fact, set_fact
 from leansvm.fleet.wire.messages import Layout, Model, Summary
-from leansvm.fleet.wire.packing import MAX_WIDTH, unpack_rows
+from leansvm.fleet.wire.packing import MAX_WIDTH, unpack_rows, with_width
 from leansvm.fleet.wire.sensor_model import SensorModel
 from leansvm.fleet.wire.summaries import pooled_scaler
 from leansvm.formats.saving import save
@@ -133,7 +133,7 @@ class Trainer:
             packed, classes, numbers = zip(*page, strict=True)
             self._rows.add(Batch(unpack_rows(packed), np.array(classes), np.array(numbers)))
         X, codes, _ = self._rows.rows
-        X = sparse.csr_array((X.data, X.indices, X.indptr), shape=(len(codes), max(layout[0], 1)))
+        X = with_width(X, max(layout[0], 1))
         summaries = [msgspec.msgpack.decode(summary, type=Summary) for (summary,) in stated]
         return X, np.array(labels)[codes], msgspec.convert(layout, Layout), summaries
 

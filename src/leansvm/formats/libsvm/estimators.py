@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin, RegressorMixin
 from sklearn.utils import Tags, check_array
@@ -18,7 +19,7 @@ from leansvm.formats.libsvm.text import LibsvmModel
 from leansvm.kernels.scoring import Scorer
 from leansvm.kernels.threads import Team, thread_count
 from leansvm.model.machine import Machine
-from leansvm.model.matrices import as_dense, well_formed
+from leansvm.model.matrices import RowsLike, as_dense, well_formed
 
 
 class LibsvmEstimator(BaseEstimator):
@@ -61,7 +62,7 @@ class LibsvmEstimator(BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def fit(self, X: Any, y: Any = None) -> None:
+    def fit(self, X: RowsLike, y: ArrayLike | None = None) -> None:
         """Refuse: the file does not hold the parameters of training."""
         raise TypeError(
             "A LIBSVM model file does not keep C, nu or epsilon, so it cannot be refitted."
@@ -149,12 +150,12 @@ class LibsvmClassifier(ClassifierMixin, LibsvmEstimator):
     def classes_(self) -> np.ndarray:
         return np.sort(self.model.labels)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: RowsLike) -> np.ndarray:
         """Return the class of each row. A tie goes to the class that the file names first."""
         labels = np.array(self.model.labels)
         return self._score(X, lambda scores: labels[self.model.contests.votes(scores).argmax(1)])
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: RowsLike) -> np.ndarray:
         """Score rows as `SVC` does: for the second of two classes, or else for each class."""
         order = np.argsort(self.model.labels)
         if len(order) == 2:
@@ -165,7 +166,7 @@ class LibsvmClassifier(ClassifierMixin, LibsvmEstimator):
 class LibsvmRegressor(RegressorMixin, LibsvmEstimator):
     """An epsilon_svr or nu_svr model."""
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: RowsLike) -> np.ndarray:
         """Return the estimate for each row."""
         return self._score(X, np.ravel)
 
@@ -173,22 +174,22 @@ class LibsvmRegressor(RegressorMixin, LibsvmEstimator):
 class LibsvmOneClass(OutlierMixin, LibsvmEstimator):
     """A one_class model."""
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: RowsLike) -> np.ndarray:
         """Score rows: positive inside."""
         return self._score(X, np.ravel)
 
-    def score_samples(self, X: Any) -> np.ndarray:
+    def score_samples(self, X: RowsLike) -> np.ndarray:
         """Score rows without the offset. Lower is more unusual."""
         return self.decision_function(X) - self.model.machine.intercepts
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: RowsLike) -> np.ndarray:
         """Return 1 for each row inside, and -1 for each on the boundary or outside."""
         return np.where(self.decision_function(X) > 0, 1, -1)
 
 
 def from_libsvm(model: LibsvmModel) -> LibsvmEstimator:
     """The estimator of a model. Its indices count from 1 unless a 0 occurs, as in data files."""
-    first_index = 0 if (model.machine.vectors.indices == 0).any() else 1
+    first_index = 0 if (sparse.csr_array(model.machine.vectors).indices == 0).any() else 1
     if model.svm_type == "one_class":
         return LibsvmOneClass(model, first_index)
     return (LibsvmClassifier if model.labels else LibsvmRegressor)(model, first_index)

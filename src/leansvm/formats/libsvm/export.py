@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from sklearn.utils.validation import check_is_fitted
@@ -20,7 +21,7 @@ from leansvm.formats.libsvm.text import INT_LIMIT, SVM_TYPES, LibsvmModel
 from leansvm.model.affine import Affine
 
 
-def to_libsvm(model: Any, first_index: int | None) -> LibsvmModel:
+def to_libsvm(model: BaseEstimator, first_index: int | None) -> LibsvmModel:
     """The model that does the same on raw rows, with features numbered from `first_index`."""
     if isinstance(model, LibsvmEstimator):
         return model.model
@@ -51,7 +52,7 @@ def _refuse(reason: str, remedy: str) -> NoReturn:
     )
 
 
-def _fold(model: Any) -> LibsvmModel:
+def _fold(model: BaseEstimator) -> LibsvmModel:
     """The model on raw rows, with column j of its vectors for column j of the rows."""
     if type(model) is Pipeline:
         *before, last = _steps(model)
@@ -80,13 +81,13 @@ def _fold(model: Any) -> LibsvmModel:
     return _unscaled(model, SVM_TYPES.get(name, "c_svc"))
 
 
-def _steps(model: Any) -> list[Any]:
+def _steps(model: BaseEstimator) -> list[Any]:
     if type(model) is not Pipeline:
         return [] if model in (None, "passthrough") else [model]
     return [inner for _, step in model.steps for inner in _steps(step)]
 
 
-def _labels(model: Any) -> list[int]:
+def _labels(model: BaseEstimator) -> list[int]:
     labels = model.classes_.tolist()
     for label in labels:
         if (
@@ -101,7 +102,7 @@ def _labels(model: Any) -> list[int]:
     return [int(label) for label in labels]
 
 
-def _unscaled(model: Any, svm_type: str) -> LibsvmModel:
+def _unscaled(model: BaseEstimator, svm_type: str) -> LibsvmModel:
     machine, labels, counts = model._machine(), [], []
     if svm_type.endswith("svc"):
         labels, counts = _labels(model), model.n_support_.tolist()
@@ -129,7 +130,7 @@ def _unscaled(model: Any, svm_type: str) -> LibsvmModel:
     return LibsvmModel(svm_type, replace(machine, kernel=kernel), labels, counts, precomputed)
 
 
-def _scaling(step: Any) -> Affine:
+def _scaling(step: BaseEstimator) -> Affine:
     if is_pca(step):
         _refuse("LIBSVM has no PCA", "Train without PCA")
     if type(step) not in (AutoScaler, StandardScaler, MinMaxScaler, MaxAbsScaler):

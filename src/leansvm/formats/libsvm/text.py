@@ -84,6 +84,7 @@ def model_text(model: LibsvmModel) -> bytes:
         "label": model.labels,
         "nr_sv": model.counts,
     }
+    vectors = sparse.csr_array(vectors)
     rows = [[name, *values] for name, values in header.items() if values] + [["SV"]]
     for coefficients, (start, end) in zip(
         sign * lines.T + 0.0, pairwise(vectors.indptr), strict=True

@@ -5,13 +5,13 @@ from typing import Any
 from leansvm.report import Page, plot_rows_kept, plot_sweep
 from leansvm.report.text.comparison import sections
 from leansvm.selection import METHODS
-from leansvm.words import percent
+from leansvm.words import Facts, percent
 
 # An accuracy this near to that of all rows counts as matching it.
 _NEAR = 0.01
 
 
-def compare_page(name: str, facts: dict[str, Any]) -> Page:
+def compare_page(name: str, facts: Facts) -> Page:
     """The page of what `compare` found."""
     title, curves = f"Ways to choose rows of {name}", facts["curves"]
     page, parts = Page(title, *_result(facts)), sections(facts)
@@ -37,7 +37,7 @@ def compare_page(name: str, facts: dict[str, Any]) -> Page:
     return page
 
 
-def _result(facts: dict[str, Any]) -> tuple[str, dict[str, str]]:
+def _result(facts: Facts) -> tuple[str, dict[str, str]]:
     """Name the fewest rows that nearly match all rows or, if none do, the best."""
     points = [(name, point) for name, curve in facts["curves"].items() for point in curve]
     near = [each for each in points if each[1]["accuracy"] >= facts["accuracy_all"] - _NEAR]

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from leansvm.files import Dataset
 from leansvm.files.labels import label_texts
@@ -51,7 +52,11 @@ def add_answers(page: Page, y: np.ndarray, predicted: np.ndarray, note: str) -> 
 
 
 def add_boundary(
-    page: Page, model: Any, data: Dataset, confused: list[Any] | None = None, kept: Any = None
+    page: Page,
+    model: BaseEstimator,
+    data: Dataset,
+    confused: list[Any] | None = None,
+    kept: Any = None,
 ) -> None:
     """Add the boundary among the training rows: of all classes, or of the two most confused."""
     names = feature_names(data) if data.X.shape[1] <= 2 else None

@@ -1,7 +1,5 @@
 """The page of ``leansvm select --report``."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.pipeline import Pipeline
 
@@ -9,7 +7,7 @@ from leansvm.files import Dataset
 from leansvm.report import Page, plot_rows_kept
 from leansvm.report.pages.parts import add_answers, add_boundary, add_images
 from leansvm.selection.curves import Point, Scoring
-from leansvm.words import percent
+from leansvm.words import Facts, percent
 
 # Random rows are tried beyond the kept count only while their fits stay cheap.
 _CHEAP_ROWS = 2000
@@ -21,7 +19,7 @@ def select_page(
     rows: np.ndarray,
     model: Pipeline,
     scoring: Scoring | None,
-    facts: dict[str, Any],
+    facts: Facts,
     lines: dict[str, str],
 ) -> Page:
     """The page of a choice of rows. `lines` is what the command prints."""
@@ -45,7 +43,7 @@ def select_page(
     return page
 
 
-def _add_curve(page: Page, scoring: Scoring, facts: dict[str, Any], note: str) -> None:
+def _add_curve(page: Page, scoring: Scoring, facts: Facts, note: str) -> None:
     count, trial = facts["n_random"], scoring.trial
     largest = min(max(count, _CHEAP_ROWS), len(trial.y))
     counts = np.clip([count // 4, count, 4 * count, 16 * count], len(trial.classes), largest)

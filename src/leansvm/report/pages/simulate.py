@@ -1,13 +1,11 @@
 """The page of ``leansvm simulate --report``."""
 
-from typing import Any
-
 from leansvm.report import Page, plot_bytes_sent, plot_rows_kept
 from leansvm.report.text.simulation import TITLES, sections
-from leansvm.words import percent
+from leansvm.words import Facts, percent
 
 
-def simulate_page(name: str, facts: dict[str, Any]) -> Page:
+def simulate_page(name: str, facts: Facts) -> Page:
     """The page of the object that ``--json`` prints."""
     sensors = f"{facts['sensors']:,} sensor{'s' * (facts['sensors'] > 1)}"
     page = Page(f"{sensors} and a hub, on {name}", *_result(facts))
@@ -35,7 +33,7 @@ def simulate_page(name: str, facts: dict[str, Any]) -> Page:
     return page
 
 
-def _result(facts: dict[str, Any]) -> tuple[str, dict[str, str]]:
+def _result(facts: Facts) -> tuple[str, dict[str, str]]:
     accuracy, every = percent(facts["accuracy"]), facts["accuracy_all"]
     share = f"{(facts['bytes_up'] + facts['bytes_down']) / facts['bytes_all']:.1%}"
     outcome = "has no model" if facts["accuracy"] is None else f"scores {accuracy}"

@@ -16,6 +16,7 @@ from leansvm.report.pages.parts import (
     feature_names,
     set_height,
 )
+from leansvm.words import Facts
 
 _KINDS = {
     "classify": "A classifier",
@@ -30,7 +31,7 @@ def train_page(
     name: str,
     data: Dataset,
     model: Pipeline,
-    facts: dict[str, Any],
+    facts: Facts,
     answers: tuple[Any, Any],
     tuning: Tuning | None,
     lines: dict[str, str],
@@ -63,7 +64,7 @@ def train_page(
     return page
 
 
-def _result(facts: dict[str, Any]) -> tuple[str, dict[str, str]]:
+def _result(facts: Facts) -> tuple[str, dict[str, str]]:
     if not facts["n_evaluated"]:
         rows = f"{facts['n_rows']:,} rows"
         return (

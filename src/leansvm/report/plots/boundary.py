@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from sklearn.base import BaseEstimator
 
 from leansvm.model.matrices import as_dense
 from leansvm.report.plots import regions
@@ -34,7 +35,7 @@ _MAX_SCORES, _MAX_PLANE_PROBLEMS = 10**8, 500
 
 
 def plot_boundary(
-    model: Any,
+    model: BaseEstimator,
     X: Any,
     y: Any = None,
     *,

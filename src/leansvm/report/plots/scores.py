@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
 
 from leansvm.estimators.steps import steps_of
 from leansvm.model.contests import Contests
@@ -50,7 +51,7 @@ def names_after(steps: Sequence[Any], X: Any, names: Sequence[Any] | None) -> li
 class ModelView:
     """A fitted classifier or outlier detector, with any transformers before it."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: BaseEstimator) -> None:
         *before, self.svm = steps_of(model)
         # A selector in a pipeline passes rows on unchanged.
         self.steps = [step for step in before if hasattr(step, "transform")]

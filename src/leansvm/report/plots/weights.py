@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from sklearn.base import BaseEstimator
 
 from leansvm.estimators.steps import steps_of
 from leansvm.model.matrices import as_dense
@@ -15,7 +16,11 @@ _MAX_BARS = 15
 
 
 def plot_weights(
-    model: Any, X: Any, *, feature_names: Sequence[str] | None = None, ax: Axes | None = None
+    model: BaseEstimator,
+    X: Any,
+    *,
+    feature_names: Sequence[str] | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw the 15 largest weights of a linear model; with many classes, by their mean size.
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from leansvm.report.text.tables import Section
+from leansvm.words import Facts
 
 _SWEEP_COLUMNS = {
     "alpha": ("Alpha", "g"),
@@ -15,7 +16,7 @@ _SWEEP_COLUMNS = {
 }
 
 
-def comparison_text(facts: dict[str, Any]) -> str:
+def comparison_text(facts: Facts) -> str:
     """All that `compare` found."""
     lines = [
         f"Accuracy on {facts['n_evaluated']:,} {facts['evaluation']} rows",
@@ -27,7 +28,7 @@ def comparison_text(facts: dict[str, Any]) -> str:
     return "\n\n".join(["\n".join(lines), *map(Section.text, sections(facts).values())])
 
 
-def sections(facts: dict[str, Any]) -> dict[str, Section]:
+def sections(facts: Facts) -> dict[str, Section]:
     """The tables, by the key of their facts."""
     found, budgets = {}, facts["budgets"]
     if curves := {name: facts["curves"][name] for name in facts["rows_needed"]}:

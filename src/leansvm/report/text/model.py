@@ -3,7 +3,7 @@
 from typing import Any
 
 from leansvm.model.kernel import KERNEL_SETTINGS
-from leansvm.words import listing
+from leansvm.words import Facts, listing
 
 
 def settings(values: dict[str, Any]) -> list[str]:
@@ -15,7 +15,7 @@ def settings(values: dict[str, Any]) -> list[str]:
     ]
 
 
-def summarise(facts: dict[str, Any], first_index: int | None) -> dict[str, str]:
+def summarise(facts: Facts, first_index: int | None) -> dict[str, str]:
     """A model's facts as lines for people. Features are counted from `first_index`."""
     names = ["alpha", "C", "nu", "epsilon", *KERNEL_SETTINGS.get(facts["kernel"], [])]
     components = f", reduced to {facts['pca']:,} by PCA" if facts["pca"] else ""
@@ -47,7 +47,7 @@ def summarise(facts: dict[str, Any], first_index: int | None) -> dict[str, str]:
     return {name: line for name, line in lines.items() if line}
 
 
-def margin_lines(facts: dict[str, Any]) -> dict[str, str]:
+def margin_lines(facts: Facts) -> dict[str, str]:
     """What a classifier's facts say of its margins."""
     if facts["margin"] is None or facts["n_on_margin"] is None:
         return {}
@@ -76,9 +76,7 @@ def tuning_lines(tuning: dict[str, Any], task: str) -> dict[str, str]:
     return lines
 
 
-def score_line(
-    task: str, facts: dict[str, Any], n_rows: int, kind: str | None = None
-) -> tuple[str, str]:
+def score_line(task: str, facts: Facts, n_rows: int, kind: str | None = None) -> tuple[str, str]:
     """A title and a text for the scores among these facts."""
     title, key, form = {
         "classify": ("Accuracy", "accuracy", "{accuracy:.2%} on"),

@@ -3,7 +3,7 @@
 from typing import Any
 
 from leansvm.report.text.tables import Section
-from leansvm.words import percent
+from leansvm.words import Facts, percent
 
 TITLES = {
     "leansvm": "leansvm",
@@ -14,7 +14,7 @@ TITLES = {
 }
 
 
-def sections(facts: dict[str, Any]) -> list[Section]:
+def sections(facts: Facts) -> list[Section]:
     """The ends of all methods, and the way of ours."""
 
     def columns(points: list[dict[str, Any]]) -> dict[str, list[str]]:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -13,7 +14,7 @@ from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import validate_data
 
 from leansvm.estimators.fitting import validation as check
-from leansvm.model.matrices import Matrix, as_dense, well_formed
+from leansvm.model.matrices import Matrix, RowsLike, as_dense, well_formed
 from leansvm.selection.base import ModelSelector
 from leansvm.selection.models import CALIBRATING, Model, calibrates, gamma_needs_rows, resolved
 from leansvm.selection.online.batches import Batch, Store
@@ -49,7 +50,7 @@ class OnlineSelector(ModelSelector):
         """Mark each row that is the first of its class in the stream."""
         return self._first_positions[batch.codes] == batch.positions
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def partial_fit(self, X: RowsLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
         """Pass the next rows of the stream.
 
         `classes` lists all labels that can occur. It is optional, and counts on the first call.

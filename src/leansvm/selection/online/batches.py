@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from leansvm.model.matrices import Matrix
+from leansvm.model.matrices import Matrix, is_sparse
 
 
 class Batch(NamedTuple):
@@ -58,7 +58,7 @@ class Store:
         return len(self._codes.array)
 
     def add(self, batch: Batch) -> None:
-        if self.dense:
+        if not is_sparse(batch.X):
             self._values.extend(batch.X)
         else:
             self._starts.extend(self._starts.array[-1] + batch.X.indptr[1:])

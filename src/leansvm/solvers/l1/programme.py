@@ -26,7 +26,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from leansvm.kernels.threads import one_blas_thread
-from leansvm.model.matrices import as_dense
+from leansvm.model.matrices import as_dense, is_sparse
 from leansvm.solvers.l1.inner import (
     ROUNDING,
     TOLERANCE,
@@ -131,7 +131,7 @@ def solve(
     >>> solution.coef, solution.intercept
     (array([1., 0.]), -1.0)
     """
-    if not sparse.issparse(X):
+    if not is_sparse(X):
         X = np.ascontiguousarray(X)  # Each sparse product would copy any other layout.
     problem = _Programme(X, signs, weights / weights.sum(), alpha)
     _count, _width = X.shape

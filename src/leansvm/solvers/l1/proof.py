@@ -9,7 +9,7 @@ from scipy import sparse
 
 from leansvm.kernels.linear import exact_origin
 from leansvm.kernels.rounding import UNIT
-from leansvm.model.matrices import Matrix, as_dense, moved
+from leansvm.model.matrices import Matrix, as_dense, is_sparse, moved
 from leansvm.solvers.l1.inner import Floats
 
 #: The duality gap to accept, as a share of the objective. A constraint of the dual may be broken by
@@ -43,7 +43,7 @@ def is_optimal(
     allowed = PRECISION * objective + 1e-9 - abs(objective - total)
     # A slack is off by at most the grain times its terms, which counts where there may be a loss.
     grain, used = (np.count_nonzero(coef) + 2) * UNIT, np.flatnonzero(coef)
-    values = X.data if sparse.issparse(X) else X[:, used] if 8 * len(used) < len(coef) else X
+    values = X.data if is_sparse(X) else X[:, used] if 8 * len(used) < len(coef) else X
     largest = max(values.max(initial=0), -values.min(initial=0))
     if (hidden := grain * (largest * length + abs(intercept) + 1)) > allowed:
         errors = grain * (abs(X[:, used]) @ np.abs(coef[used]) + abs(intercept) + 1)
@@ -71,4 +71,4 @@ def clipped(X: Matrix, reach: float) -> tuple[Matrix, Floats]:
             share = reach * spread / np.abs(values[far] - centre)
             values[far] = centre + share * (values[far] - centre)
             kept[rows[far]] = np.minimum(kept[rows[far]], share)
-    return columns.tocsr() if sparse.issparse(X) else np.ascontiguousarray(as_dense(columns)), kept
+    return columns.tocsr() if is_sparse(X) else np.ascontiguousarray(as_dense(columns)), kept

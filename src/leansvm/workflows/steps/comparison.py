@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from leansvm.estimators.l1svc import L1SVC
@@ -11,7 +12,7 @@ from leansvm.selection import METHODS, HingeSelector
 from leansvm.selection.base import rows_allowed, selector_named
 from leansvm.selection.curves import Curve, Trial, usual_budgets
 from leansvm.selection.random import random_rows
-from leansvm.words import note
+from leansvm.words import Facts, note
 from leansvm.workflows.options.compare import CompareOptions
 from leansvm.workflows.steps import models
 from leansvm.workflows.steps.trials import make_trial, with_test_rows
@@ -29,7 +30,7 @@ def measure(data: Dataset, options: CompareOptions) -> dict[str, Any]:
     budgets = usual_budgets(classes, min(max(LARGEST_BUDGET, 5 * classes), size // 2))
     if options.budgets is not None:
         budgets = sorted({rows_allowed(budget, size, classes) for budget in options.budget_list()})
-    facts: dict[str, Any] = {
+    facts: Facts = {
         "n_rows": size,
         "evaluation": "test" if data.test else "held-out",
         "n_evaluated": len(trial.y_test),
@@ -91,7 +92,7 @@ def _sweeps(trial: Trial, options: CompareOptions) -> dict[str, Any]:
     classes = len(trial.classes)
     limit = max(SWEEP_ROWS // (classes - 1), 2 * classes)
 
-    def hinge(threshold: float, estimator: Any = None) -> dict[str, Any]:
+    def hinge(threshold: float, estimator: BaseEstimator = None) -> dict[str, Any]:
         seen, kept = trial.hinge_pass(threshold, limit, estimator)
         point = trial.score(kept, estimator)
         return {

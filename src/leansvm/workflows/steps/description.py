@@ -3,16 +3,17 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier, is_outlier_detector, is_regressor
+from sklearn.base import BaseEstimator, is_classifier, is_outlier_detector, is_regressor
 
 from leansvm.estimators.steps import steps_of
 from leansvm.files.labels import plain_labels
 from leansvm.formats.libsvm.estimators import LibsvmEstimator
 from leansvm.formats.libsvm.text import SVM_TYPES
+from leansvm.words import Facts
 from leansvm.workflows.options.common import Task
 
 
-def facts_of(model: Any) -> dict[str, Any]:
+def facts_of(model: BaseEstimator) -> dict[str, Any]:
     """The facts about a fitted model. Those that its file does not hold are None."""
     steps = steps_of(model)
     *before, last = steps
@@ -33,7 +34,7 @@ def facts_of(model: Any) -> dict[str, Any]:
     return facts | (_table_facts(steps[0], facts) if hasattr(steps[0], "rules_") else {})
 
 
-def _table_facts(encoder: Any, facts: dict[str, Any]) -> dict[str, Any]:
+def _table_facts(encoder: Any, facts: Facts) -> dict[str, Any]:
     schema, names = encoder.schema(), encoder.get_feature_names_out().tolist()
     table = {
         "target": schema.origin.target,
@@ -45,7 +46,7 @@ def _table_facts(encoder: Any, facts: dict[str, Any]) -> dict[str, Any]:
     return table
 
 
-def task_of(estimator: Any) -> Task:
+def task_of(estimator: BaseEstimator) -> Task:
     """What a model's last step predicts."""
     tests = is_classifier, is_regressor, is_outlier_detector
     for task, holds in zip(Task, tests, strict=True):
@@ -54,7 +55,7 @@ def task_of(estimator: Any) -> Task:
     raise ValueError("the model cannot predict: it does not end in a classifier or other SVM")
 
 
-def _class_facts(classifier: Any) -> dict[str, Any]:
+def _class_facts(classifier: BaseEstimator) -> dict[str, Any]:
     margins = {
         name: np.ravel(getattr(classifier, f"{name}_", [])).tolist() or None
         for name in ("margin", "n_on_margin", "n_inside_margin")
@@ -83,7 +84,7 @@ def _libsvm_facts(estimator: LibsvmEstimator) -> dict[str, Any]:
     }
 
 
-def _own_facts(model: Any) -> dict[str, Any]:
+def _own_facts(model: BaseEstimator) -> dict[str, Any]:
     return {
         "estimator": type(model).__name__,
         "n_support": len(model.support_),
@@ -92,7 +93,7 @@ def _own_facts(model: Any) -> dict[str, Any]:
     }
 
 
-def _kernel_facts(model: Any) -> dict[str, Any]:
+def _kernel_facts(model: BaseEstimator) -> dict[str, Any]:
     penalties = [name for name in ("C", "nu", "epsilon") if hasattr(model, name)]
     return {
         "kernel": model.kernel,
@@ -104,7 +105,7 @@ def _kernel_facts(model: Any) -> dict[str, Any]:
     }
 
 
-def _l1_facts(classifier: Any) -> dict[str, Any]:
+def _l1_facts(classifier: BaseEstimator) -> dict[str, Any]:
     return {
         "kernel": "linear",
         "alpha": float(classifier.alpha),

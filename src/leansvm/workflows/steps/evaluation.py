@@ -3,9 +3,9 @@
 import sys
 import warnings
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from leansvm.estimators.fitting import folds
 from leansvm.estimators.fitting.progress import steps_bar
@@ -21,7 +21,9 @@ MAX_CROSS_VALIDATED = 5000
 MAX_NESTED = 1000
 
 
-def score(model: Any, data: Dataset, options: TrainOptions, fit: models.Fitter) -> Evaluation:
+def score(
+    model: BaseEstimator, data: Dataset, options: TrainOptions, fit: models.Fitter
+) -> Evaluation:
     """Score the model on the test rows or, without any, score models made from parts of `data`."""
     task = options.task
     if data.test is not None:
