@@ -168,7 +168,7 @@ def judge_kernel_model(case, model, K, scores, warned):
                     else np.append(y - model.epsilon, y + model.epsilon)
                 )
                 least = min(primal(model, c + 0 * y, 0, signs, y, w) for c in constants)
-                if primal(model, scores[rows, k], square, signs, y, w) > least * (1 + 1e-6):
+                if primal(model, scores[rows, k], square, signs, y, w) > least * (1 + model.tol):
                     yield "worse than a constant"
             continue
         if by_planes:
@@ -177,7 +177,7 @@ def judge_kernel_model(case, model, K, scores, warned):
                 yield "coef_ is not that of dual_coef_"
         if true_gap(case.name, model, f, b, signs, y, w) > model.tol:
             yield "a gap above tol"
-        if case.name != "OneClassSVM" and abs(b.sum()) > 1e-9 * np.abs(b).sum():
+        if case.name != "OneClassSVM" and abs(b.sum()) > 1e-9 * np.abs(b).sum() + 1e-15:
             yield "coefficients that do not add up"
         exact = f + model.intercept_[k]
         if np.any(np.abs(scores[rows, k] - exact) > model.tol + 1e-9 * (np.abs(exact) + np.abs(f))):

@@ -26,6 +26,11 @@ def test_random_fits_of_the_whole_family(first):
     assert all(case.flaws or outcome != "warned" for case, outcome, *_ in results.values())
 
 
+@pytest.mark.parametrize("seed", [5582, 8281, 13780, 17566])
+def test_fits_whose_rounding_is_hard_to_bound(seed):
+    assert differential.run(seed)[3] == set()
+
+
 def one_hot(last_column):
     random = np.random.default_rng(0)
     kinds = random.integers(40, size=600)

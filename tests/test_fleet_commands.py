@@ -223,6 +223,7 @@ def read_lines(content, size=7, **settings):
         (b"\xef\xbb\xbfa,b,y\r\n1.5, 0, 1\r\n\r\n2,-3,0.0\r\n", {}),
         (b"y;a;b\n1;1,5;0\n0;2;-3\n", {"target": "Y", "decimal": "comma"}),
         (b"# a comment\n1.5\t0\t+1\n2\t-3\t0\n", {}),
+        (b"a,b,y,\n1.5,FALSE,1,\n2,-3,0,\n", {}),
         (b"1.5  0 1\n2 -3 0\n", {}),
         (b'"day","a","b","y"\n"1","1 May",1.5,0,1\n"2",2 May,2,-3,0\n', {"drop": ["day"]}),
         (b"1 1:1.5\n0 1:2 2:-3 # a comment\n", {}),
@@ -239,6 +240,11 @@ def test_a_pipe_has_the_missing_cells_and_the_numbers_of_a_file():
     assert read_lines(b"1,EU\n2,NA\n")[1] == ["EU", "NA"]
 
 
+@pytest.mark.parametrize("first", [b"NA,NA,x", b",,", b"1,2,3,x"])
+def test_a_bad_first_row_spoils_no_other(first):
+    assert read_lines(b"a,b,y\n%s\n1,2,x\n3,4,z" % first) == ([[1, 2], [3, 4]], ["x", "z"], 1)
+
+
 def test_bad_lines_are_skipped_and_counted_unless_all_are_bad():
     bad = [b"1,2", b"1,2,3,4", b"nan,1,0", b"1,,0", b"1e99,1,0", b"1,2,0.5", b"1,2,one", b"\xff"]
     content = b"\n".join([b"1,2,0", *bad, b"9" * 2**23, b"3,4,1"])
@@ -249,7 +255,7 @@ def test_bad_lines_are_skipped_and_counted_unless_all_are_bad():
 
 @pytest.mark.parametrize("top", [b"sep=,", b"Values,,", b"Report of May,,\n,,"])
 def test_a_line_above_the_header_is_not_taken_for_it(top):
-    with pytest.raises(ValueError, match="line 2 has no number: the header must be one line"):
+    with pytest.raises(ValueError, match="has no number: the header must be one line"):
         read_lines(top + b"\na,b,y\n1,2,0\n")
 
 

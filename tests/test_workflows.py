@@ -1,5 +1,7 @@
 """The commands from Python."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -83,3 +85,52 @@ def test_a_wrong_option_is_named(options, error, cause):
 def test_wrong_arrays_are_named(rows, labels, cause):
     with pytest.raises(ValueError, match=cause):
         leansvm.train(rows, labels)
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
+def test_columns_in_memory_count_from_zero(form):
+    result = leansvm.train(form(np.column_stack([Y, 7 * Y, X])), target=0, drop=[1])
+    assert result.facts["accuracy"] == leansvm.train(X, Y).facts["accuracy"] < 1
+
+
+def test_numbered_columns_may_change_places():
+    frame = pd.DataFrame(X)
+    model = leansvm.train(frame, Y).model
+    assert np.array_equal(model.predict(frame.iloc[:, ::-1]), model.predict(frame))
+    assert leansvm.evaluate(model, frame.iloc[:, ::-1], Y).facts["accuracy"] > 0.98
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
+@pytest.mark.parametrize("holder", [list, pd.Series, lambda y: pd.Series(y, dtype="string")])
+def test_labels_stay_text_and_missing_ones_are_skipped(form, holder):
+    labels = holder([None, np.nan, *np.array(["True", "False", "False"])[Y[2:]].tolist()])
+    facts = leansvm.train(form(X), labels).facts
+    assert (facts["classes"], facts["n_rows"]) == (["False", "True"], len(Y) - 2)
+
+
+def test_labels_that_are_left_in_the_frame_are_no_feature():
+    frame = pd.DataFrame({"kind": Y, "wait": pd.to_timedelta(X[:, 12], "min")})
+    assert leansvm.train(frame, frame["kind"]).facts["columns"] == {"wait": "numbers"}
+    facts = leansvm.train(frame, target="kind", test=(frame[["wait"]], Y)).facts
+    assert 0.6 < facts["accuracy"] < 0.9
+
+
+def test_a_spreadsheet_s_day_numbers_are_dates():
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(X[:, 4], "D")
+    written = pd.DataFrame({"order_date": days, "y": Y})
+    numbered = written.assign(order_date=45292 + X[:, 4])
+    model, other = (leansvm.train(frame).model for frame in (written, numbered))
+    expected = model.decision_function(written)
+    assert np.array_equal(model.decision_function(numbered), expected)
+    assert np.array_equal(other.decision_function(written), expected)
+    assert leansvm.train(numbered.set_axis(["pay", "y"], axis=1)).facts["n_features"] == 1
+
+
+def test_a_result_can_be_pickled():
+    copied = pickle.loads(pickle.dumps(result := leansvm.train(X, Y)))
+    assert (copied.facts, str(copied)) == (result.facts, str(result))
+
+
+def test_rows_of_a_frame_are_not_written_as_another_format(tmp_path):
+    with pytest.raises(ValueError, match="indices"):
+        leansvm.select(pd.DataFrame(X), Y, output=tmp_path / "rows.csv")

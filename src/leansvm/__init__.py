@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from leansvm.exports import on_first_use
+from leansvm.workflows import WORKFLOWS
 
 if TYPE_CHECKING:
     from leansvm.estimators.l1svc import L1SVC
@@ -24,13 +25,7 @@ _HOMES = {
     "estimators.svc": "SVC NuSVC",
     "estimators.tuning": "SVCCV",
     "formats.saving": "load save",
-    "workflows.train": "train",
-    "workflows.evaluate": "evaluate",
-    "workflows.describe": "describe",
-    "workflows.select": "select",
-    "workflows.compare": "compare",
-    "workflows.simulate": "simulate",
-}
+} | {f"workflows.{name}": name for name in WORKFLOWS.values()}
 __all__, __getattr__ = on_first_use(__name__, _HOMES)
 
 

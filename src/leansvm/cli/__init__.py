@@ -17,16 +17,7 @@ from leansvm.cli.options import as_command
 from leansvm.cli.output import note, one_line_warnings
 from leansvm.cli.sensor import sensor
 from leansvm.cli.workflow import workflow_command
-
-#: Each command, and the module of `workflows` that it runs.
-WORKFLOWS = {
-    "train": "train",
-    "predict": "evaluate",
-    "inspect": "describe",
-    "select": "select",
-    "compare": "compare",
-    "simulate": "simulate",
-}
+from leansvm.workflows import WORKFLOWS
 
 app = typer.Typer(
     help="Exact support vector machines, several times faster.",

@@ -85,9 +85,8 @@ def sensor(
 
 def _reader(options: DataOptions) -> LineReader:
     from leansvm.fleet.sensor.lines import LineReader
-    from leansvm.fleet.sensor.sources import label_of
 
-    classes = options.classes and {label_of(each) for each in options.classes.split(",")}
+    classes = options.classes and {each.strip() for each in options.classes.split(",")}
     settings = given(classes=classes, first_index=options.first_index) | options.table_settings()
     # A thread that waits inside sys.stdin would hold its lock when the process ends.
     return LineReader(partial(os.read, sys.stdin.fileno()), **settings)

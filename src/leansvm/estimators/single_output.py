@@ -186,7 +186,8 @@ class OneClassSVM(OutlierMixin, _SingleOutput):
         """Score rows: positive inside, zero on the boundary, and negative for outliers."""
         scores = self._output(X)
         # Some training rows lie exactly on the boundary, and rounding must not choose their side.
-        return np.where(np.abs(scores) <= BOUNDARY * np.abs(self.offset_), 0.0, scores)
+        near = min(BOUNDARY * abs(self.offset_[0]), self.tol / 2)
+        return np.where(np.abs(scores) <= near, 0.0, scores)
 
     @lazy
     def score_samples(self, X: RowsLike) -> np.ndarray:

@@ -77,6 +77,12 @@ def write_rows(data: Dataset, rows: np.ndarray, path: str | Path) -> None:
 def excerpt_paths(data: Dataset, path: Path) -> list[Path]:
     """The files that `write_rows` would write, so that callers can check them before long work."""
     if _is_converted(data, path):
+        textual = isinstance(data.X, Table) or np.asarray(data.y).dtype.kind not in "iuf"
+        if textual and ".npz" not in path.suffixes:
+            raise ValueError(
+                f"cannot write rows from memory to {path}; take them by facts['indices'], or "
+                "write to a name that ends in .npz"
+            )
         try:
             if isinstance(data.X, Table):
                 np.asarray(data.X)

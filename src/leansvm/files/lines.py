@@ -16,6 +16,9 @@ from leansvm.files.tables.records import SPACES
 from leansvm.files.tables.settings import Settings
 from leansvm.files.tables.table import ROW_NAMES
 
+# A lone letter may well be a category.
+_FLAGS = {word: float(k) for pair in cells.FLAGS for k, word in enumerate(pair) if len(word) > 1}
+
 #: A row's label as it is written, its columns unless it has all, and its values.
 type Line = tuple[str, list[int], list[float]]
 
@@ -55,6 +58,7 @@ class TableLines:
         separator = settings.separator or next((c for c in SEPARATORS if c in first), SPACES)
         self._separator = None if separator == SPACES else separator
         self._settings, self._mark = settings, settings.decimal or "."
+        self._trailing = first.endswith(separator) and first.count(separator) > 1
         texts = self._cells(first)
         self.named = (
             not any(map(cells.is_number, texts)) if settings.header is None else settings.header
@@ -74,22 +78,25 @@ class TableLines:
         self._columns = columns
 
     def _cells(self, line: str) -> list[str]:
+        if self._trailing:
+            line = line.rstrip("\r ").removesuffix(self._separator or "")
         if '"' not in line:
             return line.split(self._separator)
         return next(csv.reader([line], delimiter=self._separator or " ", skipinitialspace=True))
 
-    def _settle(self, texts: list[str]) -> None:
-        """Check the header against the line after it."""
-        self._settled = True
-        if not any(map(cells.is_number, texts)):
+    def _settle(self, line: str, texts: list[str]) -> None:
+        """Check the header against the first line after it that has numbers or no gap."""
+        self._settled = any(map(cells.is_number, texts))
+        if not self._settled and not any(cells.is_gap(text.strip()) for text in texts):
             raise WrongHeader("the header must be one line, with nothing above it")
-        if len(texts) == self._width + 1:  # R names no column of row names.
+        # R names no column of row names. A line that is merely too long has no quotation marks.
+        if len(texts) == self._width + 1 and (line.startswith('"') or not self._separator):
             self._name([ROW_NAMES, *self._columns])
 
     def parse(self, line: str) -> Line:
         texts = self._cells(line)
         if not self._settled:
-            self._settle(texts)
+            self._settle(line, texts)
         if len(texts) != self._width:
             raise ValueError(f"expected {self._width:,} cells, found {len(texts):,}")
         label, *texts = self._pick(texts)
@@ -101,6 +108,8 @@ class TableLines:
     def _number(self, name: str, text: str) -> float:
         if cells.is_gap(text.strip()):
             raise ValueError(f"it lacks a cell in {name!r}")
+        if (word := text.strip().lower()) in _FLAGS:
+            return _FLAGS[word]
         # One line cannot show whether a comma marks decimals or thousands.
         ambiguous = "," in text and not self._settings.decimal
         if math.isnan(value := cells.number(text, self._mark)) or ambiguous:

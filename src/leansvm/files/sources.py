@@ -19,7 +19,7 @@ from leansvm.files.libsvm_text import is_libsvm, read_libsvm
 from leansvm.files.npz import WORKBOOK, read_npz
 from leansvm.files.storage import open_unpacked
 from leansvm.files.tables.database import Connection, database
-from leansvm.files.tables.frames import FrameFile, is_numeric
+from leansvm.files.tables.frames import FrameFile, is_numeric, lacks_labels
 from leansvm.files.tables.parquet import ParquetFile, partition_of
 from leansvm.files.tables.reader import File, TableReader, blaming
 from leansvm.files.tables.settings import Settings
@@ -126,15 +126,30 @@ def _from_memory(
         return X
     if isinstance(X, str | PathLike):
         raise ValueError(f"{X} holds its own labels, so it takes no y; target= names their column")
-    if is_numeric(X):
+    gaps = y is not None and lacks_labels(y)
+    if gaps and sparse.issparse(X):
+        raise ValueError("y has missing labels; leave out those rows of a sparse matrix")
+    if sparse.issparse(X) or (is_numeric(X) and not gaps and settings == Settings()):
         rows = sparse.csr_matrix(well_formed(X)) if sparse.issparse(X) else np.asarray(X)
         y = None if y is None else np.asarray(y)
         return check_arrays(
             rows, np.array(y.tolist()) if y is not None and y.dtype.hasobject else y, (), None
         )
-    if y is not None and settings.target is not None:
+    if y is not None and settings.target is not None and like is None:
         raise ValueError("give y or target=, not both")
     frame = FrameFile(X, y, like)
+    if (
+        not (
+            like
+            or settings.target is not None
+            or frame.target
+            or hasattr(X, "columns")
+            or frame.named
+        )
+        and labels
+    ):
+        raise ValueError("the data has no labels: give y, or target= for their column")
+    settings = settings if frame.named else _counted_from_zero(settings)
     settings = replace(
         settings,
         target=frame.target or settings.target,
@@ -143,6 +158,19 @@ def _from_memory(
     return replace(
         TableReader({Path("the data"): frame}, settings).read(like, labels), files=(), format=None
     )
+
+
+def _counted_from_zero(settings: Settings) -> Settings:
+    """Python numbers columns from 0, and files from 1."""
+
+    def moved(column: Any) -> Any:
+        return int(column) + 1 if str(column).isdecimal() else column
+
+    lists: dict[str, Any] = {
+        name: [moved(each) for given in getattr(settings, name) for each in str(given).split(",")]
+        for name in ("drop", "categories", "numbers")
+    }
+    return replace(settings, target=moved(settings.target), **lists)
 
 
 def _holds_images(path: Path) -> bool:

@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
 from leansvm.files.storage import write_atomically
 from leansvm.formats import FORMATS
@@ -17,8 +18,9 @@ class ModelFile(NamedTuple):
 
     model: BaseEstimator
     metadata: dict[str, Any]
-    #: None for a LIBSVM model, whose format has no version.
+    #: None for a format that has no version.
     version: int | None
+    format: str = ""
 
 
 def save(
@@ -96,12 +98,16 @@ def load(path: str | PathLike[str]) -> BaseEstimator:
 def opened(model: str | PathLike[str] | BaseEstimator) -> ModelFile:
     """A model file's content, with its metadata and version. A fitted model has neither."""
     if isinstance(model, BaseEstimator):
+        check_is_fitted(model)
         return ModelFile(model, {}, None)
+    if not isinstance(model, str | PathLike):
+        raise TypeError("the model must be a path or a fitted estimator, such as result.model")
     content = Path(model).read_bytes()
-    for module in map(_module, FORMATS):
+    for format in FORMATS:
+        module = _module(format)
         if hasattr(module, "recognises") and module.recognises(content):
             try:
-                return module.read(content)
+                return module.read(content)._replace(format=format)
             except ValueError as error:
                 raise ValueError(f"{model} {error}") from error.__cause__
     raise ValueError(

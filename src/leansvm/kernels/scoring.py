@@ -17,6 +17,8 @@ from leansvm.model.matrices import Matrix, as_dense
 
 # Most of an RBF model's values are small, which may lower a row's bound by about this factor.
 _HOPE = 30
+# By how many times their own error the sums of a tile of equal terms add to it.
+_ONE_SIGN = 4
 # Numbers held for one batch of rows.
 _BATCH = 2**23
 
@@ -108,6 +110,9 @@ class _Expansion:
             kinds = np.unique(marks, return_inverse=True)[1]
             merged = sparse.csr_array((np.ones(count), (kinds, np.arange(count)))) @ terms
             self._repeats = max(1.0, _deviation(merged) / self._length)
+            if self._outputs == 1:
+                # A tile is added up in float32. Terms of one sign make its partial sums large.
+                self._repeats *= 1 + _ONE_SIGN * abs(terms.sum()) / self._terms.sum()
 
     @cached_property
     def _single(self) -> Columns:

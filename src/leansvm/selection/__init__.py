@@ -37,5 +37,11 @@ METHODS = {
     ),
     "random": Method("Draws rows at random, with at least one of each class", needs_budget=True),
 }
-_HOMES = {name: f"{name.capitalize()}Selector" for name in METHODS}
+
+
+def class_name(method: str) -> str:
+    return f"{method.title().replace('_', '')}Selector"
+
+
+_HOMES = {name: class_name(name) for name in METHODS}
 __all__, __getattr__ = on_first_use(__name__, _HOMES)

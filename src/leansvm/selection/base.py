@@ -118,12 +118,13 @@ def selector_named(
     method: str, estimator: Model, count: int | None, classes: int, seed: int
 ) -> Selector:
     """One of `METHODS`, unfitted, with those of these settings that it takes."""
-    selector = getattr(selection, f"{method.capitalize()}Selector")()
+    selector = getattr(selection, selection.class_name(method))()
     offered = {"estimator": estimator, "budget": count, "random_state": seed}
     offered["per_class"] = count and count // classes
-    return selector.set_params(
-        **{key: offered[key] for key in offered.keys() & selector.get_params()}
-    )
+    taken = offered.keys() & selector.get_params()
+    if count is not None and not taken & {"budget", "per_class"}:
+        raise ValueError(f"{type(selector).__name__} has no parameter for a budget")
+    return selector.set_params(**{key: offered[key] for key in taken if offered[key] is not None})
 
 
 def _take(container: Any, indices: np.ndarray) -> Any:

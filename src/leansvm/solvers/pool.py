@@ -8,7 +8,7 @@ import numpy as np
 
 from leansvm.kernels.gram import DOUBLE, Gram, Space
 from leansvm.kernels.jit import compiled
-from leansvm.kernels.rounding import CAUTION, bound_factors
+from leansvm.kernels.rounding import CAUTION, UNIT, bound_factors
 from leansvm.kernels.threads import Team
 from leansvm.solvers.problem import (
     Problem,
@@ -181,13 +181,21 @@ class WholePool(Pool):
         affected = super()._affected(part, change)
         if len(part) < len(self) and self.work.gram.definite:
             # By Cauchy and Schwarz, f(x) moves by at most |change of w| sqrt(K(x, x)).
-            distance = np.sqrt(abs(np.sum(change * (self.r[part.places] - part.r))))
+            square = abs(np.sum(change * (self.r[part.places] - part.r)))
+            distance = np.sqrt(square + self._hidden(part, change))
             if 0 < distance < 1:
                 errors = self.errors + distance * self._sizes
                 safe = affected & (self.b == 0) & (self._slack(part) > 1.25 * errors)
                 np.copyto(self.errors, errors, where=safe)
                 affected &= ~safe
         return affected
+
+    def _hidden(self, part: Pool, change: np.ndarray) -> float:
+        """How much of |change of w|^2 the rounding of the part's residuals can hide."""
+        rounding = self.work.gram.rounding(self.work.precision)[part.rows]
+        of_values = bound_factors(change * self._sizes[part.places], False)[0]
+        of_sums = CAUTION * UNIT * np.abs(change * part.r).sum()
+        return of_values * np.sqrt(np.square(change * rounding).sum()) + of_sums
 
     def _slack(self, judge: Pool) -> np.ndarray:
         return self._for_rows(fill_slack, judge.survey(0.0))

@@ -3,3 +3,13 @@
 Each module has its options, and a function `run` that returns a `Result`. They import NumPy,
 scikit-learn and Numba inside functions, so that ``--help`` is quick.
 """
+
+#: Each command, and its module here, whose function of the same name `leansvm` exports.
+WORKFLOWS = {
+    "train": "train",
+    "predict": "evaluate",
+    "inspect": "describe",
+    "select": "select",
+    "compare": "compare",
+    "simulate": "simulate",
+}

@@ -25,7 +25,7 @@ def run(model: ModelArgument) -> Result:
     from leansvm.formats.saving import opened
     from leansvm.workflows.steps.description import facts_of
 
-    fitted, metadata, version = opened(model)
+    fitted, metadata, version, format = opened(model)
     facts = facts_of(fitted)
     facts["format_version"] = version
     rows = summarise(facts, metadata.get("first_index"))
@@ -34,5 +34,5 @@ def run(model: ModelArgument) -> Result:
         rows["Support vectors"] += f" ({listing(f'{label}: {size:,}' for label, size in counts)})"
         rows |= margin_lines(facts)
     if fitted is not model:
-        rows |= {"Format version": str(version)} if version else {"Format": "LIBSVM"}
+        rows |= {"Format version": str(version)} if version else {"Format": format.upper()}
     return Result(lambda: facts, lambda: two_columns(rows), fitted)

@@ -59,12 +59,14 @@ def run(model: ModelArgument, source: DataArgument, options: EvaluateOptions) ->
     from leansvm.workflows.steps.description import task_of
     from leansvm.workflows.steps.measures import measure
 
-    fitted, metadata, _ = opened(model)
+    fitted, metadata, *_ = opened(model)
     task, output = task_of(steps_of(fitted)[-1]), options.output
     spellings = metadata.get("spellings", {})
     if options.proba and not hasattr(fitted, "predict_proba"):
         advice = "train it with --probability" if task == Task.classify else "it is no classifier"
-        raise ValueError(f"--proba: {model} has no probabilities; {advice}")
+        raise ValueError(
+            f"--proba: {'the model' if fitted is model else model} has no probabilities; {advice}"
+        )
     options.check_task(task)
     data = read_to_predict(source, options, fitted, metadata.get("first_index"))
     if task == Task.regress and data.y is not None:

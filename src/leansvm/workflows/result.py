@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -44,6 +44,9 @@ class Result:
     def __repr__(self) -> str:
         return self.text()
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Result, (self.facts.copy, partial(str, self.text()), self.model)
+
     def finished(self) -> Self:
         """Write the report, if one is wanted."""
         if self.report is not None and self.page is not None:
@@ -74,6 +77,8 @@ def _strict(value: Any) -> Any:
             return [_strict(each) for each in value]
         case float():
             return float(value) if math.isfinite(value) else None if value != value else str(value)
+        case _ if hasattr(value, "tolist"):
+            return _strict(value.tolist())
     return str(value) if isinstance(value, str) else value
 
 

@@ -65,11 +65,12 @@ class Solver(NamedTuple):
         return found
 
     def _attempt(self, problem: Problem, found: Solution, tol: float) -> Attempt:
-        gram, rows, used = self.gram, problem.rows, found.coefficients != 0
-        columns, b = rows[used], found.coefficients[used]
+        # A row's coefficients are added up first, as in the check, since that sum is rounded.
+        gram, rows, totals = self.gram, problem.rows, np.bincount(problem.rows, found.coefficients)
+        columns, b = np.flatnonzero(totals), totals[totals != 0]
         scores, errors = gram.check(rows, columns, b, tol, self.team)
         if not isinstance(gram, LinearGram):
-            square = float(np.sum(b * scores[used]))
+            square = float(np.sum(found.coefficients * scores))
             return Attempt(found._replace(squared_norm=square), scores, errors)
         attempt = Attempt(found._replace(plane=gram.plane(columns, b)), scores, errors)
         origin = gram.origin if len(gram.origin) else np.zeros(gram.rows.width)

@@ -42,6 +42,9 @@ class CellError(ValueError):
         super().__init__(cause, row)
         self.cause, self.row = cause, row
 
+    def __str__(self) -> str:
+        return f"row {self.row + 1}: {self.cause}"
+
 
 def is_gap(text: str) -> bool:
     """Whether this stands for a missing number or date."""

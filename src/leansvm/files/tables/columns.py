@@ -17,6 +17,9 @@ _IDENTIFIER = re.compile(
 )
 _WITH_UNIT = re.compile(r"[+-]?[\d.,]*\d\s?([^\d\s.,%$€£¥₹+-][^\d\s]{0,9})")
 _POSTAL = re.compile(r"(?i)(?<![a-z])(zip|postal|plz|(zip|post|postal)[ _]?code)(?![a-z])")
+_DATED = re.compile(r"\b(date|day|datetime|timestamp|datum)\b")
+# Spreadsheets count days from the end of 1899. These stand for the years 1954 to 2064, and 1970.
+_SERIALS, _SERIAL_EPOCH = (20_000, 60_000), 25_569
 _PADDED = re.compile(r"0\d+")
 _MEASURE = re.compile(r"\b(age|year|month|week|day|hour|minute)s?\b")
 
@@ -37,6 +40,8 @@ def feature(
     name: str, column: Column, spelling: Spelling, kind: str | None = None, lenient: bool = False
 ) -> tuple[Column, str | None]:
     """As `interpret`, where yes and no are numbers, codes are not, and a counter may have slips."""
+    if kind == "dates" and _holds_serials(column):
+        return _from_serials(column), None
     if isinstance(column, Text) and kind in (None, "numbers"):
         used = column.values[column.counts > 0]
         if (flags := _flags(column, used, sure=kind is not None)) is not None:
@@ -55,10 +60,26 @@ def feature(
             if np.isnan(numbers).mean() <= 0.1 and _identifies(name, numbers):
                 return numbers, None
         raise
+    if kind is None and _DATED.search(_words(name)) and _holds_serials(found):
+        return _from_serials(found), None
     postal = kind is None and kind_of(found) == "numbers" and _POSTAL.search(name)
     if postal and not np.any(found % 1 > 0):  # type: ignore[operator]
         return interpret(name, found, spelling, "categories")
     return found, order
+
+
+def _holds_serials(column: Column) -> bool:
+    if kind_of(column) != "numbers" or np.isnan(days := np.asarray(column)).all():
+        return False
+    return bool(_SERIALS[0] <= np.nanmin(days) and np.nanmax(days) < _SERIALS[1])
+
+
+def _from_serials(column: Column) -> np.ndarray:
+    return as_dates(np.round((np.asarray(column) - _SERIAL_EPOCH) * 86400))
+
+
+def _words(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).lower().strip()
 
 
 def _has_sign(text: str) -> bool:
@@ -242,7 +263,7 @@ def _identifies(name: str, column: Column) -> bool:
         return bool(2 * n_distinct > column.counts[column.values != ""].sum())
     if column.dtype.kind == "M" or (column[:_SAMPLE] % 1 > 0).any():
         return False
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).lower().strip()
+    words = _words(name)
     named, start = _IDENTIFIER.search(words), column[: 10 * _SAMPLE]
     if name == ROW_NAMES:
         return 2 * len(np.unique(column)) > len(column)

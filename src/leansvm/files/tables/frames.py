@@ -22,24 +22,49 @@ def is_numeric(X: Any) -> bool:
     return array.dtype.kind in "biuf" and not np.isnan(array).any()
 
 
+def lacks_labels(y: Any) -> bool:
+    """Whether some of these labels are None, NaN or the like."""
+    labels = np.ravel(np.asarray(y, None if hasattr(y, "__array__") else object))
+    if labels.dtype.hasobject:
+        return not all(map(_text, set(labels.tolist())))
+    return labels.dtype.kind == "f" and bool(np.isnan(labels).any())
+
+
 class FrameFile:
     """Columns in memory, for the reader of tables. Labels `y` are one more, named `target`."""
 
     format, spelling = "frame", Spelling()
+    #: The column of the labels, if they were given apart and as text.
+    apart: str | None = None
 
     def __init__(self, X: Any, y: Any, like: Schema | None) -> None:
-        stored, self.named = _stored(X)
+        stored, self.named = _stored(X, like)
         column_names.check_width(len(stored))
         self.chosen, self.notes, self.target = _categorical(stored), list[str](), None
-        if y is not None:
-            wanted = (like and like.origin.target) or getattr(y, "name", None) or "label"
-            self.target = column_names.distinct([*stored, str(wanted)])[-1]
-            stored = stored | {self.target: np.ravel(y) if np.ndim(y) > 1 else y}
         _check_lengths(stored)
+        if y is not None:
+            self.target = self._add_labels(stored, y, like)
         self.names, self._values = list(stored), list(stored.values())
 
+    def _add_labels(self, stored: dict[str, Any], y: Any, like: Schema | None) -> str:
+        """Return the name of their column."""
+        count, labels = len(next(iter(stored.values()))), np.asarray(y)
+        if labels.shape not in ((count,), (count, 1)):
+            raise ValueError(f"y must hold a label for each of {count:,} rows, not {labels.shape}")
+        own = str(getattr(y, "name", None) or "label")
+        # Labels that were taken from the frame and left in it must not be a feature too.
+        if own not in stored or not np.array_equal(
+            np.asarray(stored[own], str), labels.astype(str)
+        ):
+            own = column_names.distinct([*stored, (like and like.origin.target) or own])[-1]
+        stored[own] = labels.ravel() if labels.ndim > 1 else y
+        if any(isinstance(label, str) for label in labels.ravel()[:100].tolist()):
+            self.chosen.add(own)
+            self.apart = own
+        return own
+
     def fetch(self, places: Sequence[int], as_text: set[int]) -> list[Column]:
-        found = {place: _column(self._values[place]) for place in places}
+        found = {place: _column(self._values[place], place in as_text) for place in places}
         for place in as_text & found.keys():
             found[place], _ = interpret(
                 self.names[place], found[place], self.spelling, "categories"
@@ -76,7 +101,7 @@ def as_table(X: Any) -> Table:
 
 def columns_for(X: Any, schema: Schema) -> dict[str, Column]:
     """The columns that a model uses. Categories that are stored as numbers stay so."""
-    stored, named = _stored(X)
+    stored, named = _stored(X, schema)
     names = list(stored)
     try:
         if named and (schema.origin.named or set(schema.kinds) & set(names)):
@@ -92,7 +117,7 @@ def columns_for(X: Any, schema: Schema) -> dict[str, Column]:
         if kind is not None:
             values = stored[found[name]]
             flags = kind == "numbers" and str(getattr(values, "dtype", "")) == "bool"
-            column = _column(np.asarray(values, float) if flags else values)
+            column = _column(np.asarray(values, float) if flags else values, kind == "categories")
             if kind != "categories":
                 column, _ = _read(
                     name,
@@ -117,10 +142,10 @@ def _read(
         raise ValueError(f"row {error.row + 1} of X: {cause}{remedy}") from None
 
 
-def _stored(X: Any) -> tuple[dict[str, Any], bool]:
+def _stored(X: Any, like: Schema | None = None) -> tuple[dict[str, Any], bool]:
     """The columns by name, and whether the names are the user's."""
     if isinstance(X, Table):
-        return X.columns, True
+        return dict(X.columns), True
     if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
         X = {key: [row.get(key) for row in X] for key in dict.fromkeys(chain.from_iterable(X))}
     if isinstance(X, Mapping):
@@ -134,12 +159,14 @@ def _stored(X: Any) -> tuple[dict[str, Any], bool]:
         if rows.ndim != 2:
             raise ValueError(f"X must have rows and columns, but its shape is {rows.shape}")
         keys, columns = list(range(rows.shape[1])), list(np.asarray(rows).T)
+    if like and not like.origin.named and set(keys) == set(range(len(keys))):
+        keys, columns = sorted(keys), [columns[place] for place in np.argsort(keys)]
     named = keys != list(range(len(keys)))
     names = column_names.distinct(map(str, keys)) if named else column_names.numbered(len(keys))
     return dict(zip(names, columns, strict=True)), named
 
 
-def _column(values: Any) -> Column:
+def _column(values: Any, as_text: bool = False) -> Column:
     if isinstance(values, Text):
         return values
     # NumPy would turn a list of words and NaN into words.
@@ -150,6 +177,8 @@ def _column(values: Any) -> Column:
         return array.astype(float, copy=False)
     if array.dtype.kind == "M":
         return array.astype("datetime64[s]", copy=False)
+    if array.dtype.kind == "m" and not as_text:
+        return array / np.timedelta64(1, "s")
     items = array.tolist()
     if {type(item) for item in items} <= {int, float, np.float64, type(None)}:
         return np.array(items, dtype=float)

@@ -223,9 +223,11 @@ class TableReader:
         if not isinstance(column, Text):
             column = self._fetch([name], {name})[name][~missing]
         assert isinstance(column, Text)
-        y, spellings = typed_labels(
-            column, kind_of(values) == "numbers", kind == "categories" and not typed
+        # Labels that are given apart from the rows keep their type.
+        literal = kind == "categories" and (
+            not typed or name == getattr(self._first, "apart", None)
         )
+        y, spellings = typed_labels(column, kind_of(values) == "numbers", literal)
         self._spellings = {} if typed else spellings
         return y
 

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-from leansvm.files.labels import MAX_CLASSES
+from leansvm.files.labels import MAX_CLASSES, lone_label
 from leansvm.files.lines import LibsvmLines, Line, TableLines, WrongHeader, format_of
 from leansvm.files.tables.settings import Settings
 from leansvm.fleet.sensor.sources import MAX_ENTRIES, Feed, label_of
@@ -61,7 +61,8 @@ class LineReader:
     ) -> None:
         for option in settings.keys() - {"target", "drop", "header", "separator", "decimal"}:
             raise ValueError(f"--{option} is for files, not for standard input")
-        self._read, self._classes = read, classes
+        self._read = read
+        self._classes = classes and {*classes, *(lone_label(str(each)) for each in classes)}
         self._first, self._settings = first_index, Settings(**settings)
         self._format: LibsvmLines | TableLines | None = None
         self._kind: type | None = None

@@ -8,7 +8,7 @@ from enum import StrEnum
 from numbers import Integral, Real
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, Self, get_args
+from typing import Annotated, Any, Self, get_args, get_origin
 
 #: A path or the name of a built-in set. In Python, also the rows themselves or a fitted model.
 type Source = Any
@@ -22,8 +22,11 @@ class Flag:
 
 
 def unpacked(annotation: Any) -> tuple[Any, Flag]:
-    """The type and the flag of an annotated field or parameter."""
-    kind, flag = get_args(getattr(annotation, "__value__", annotation))
+    """The type and the flag of a field or parameter."""
+    annotation = getattr(annotation, "__value__", annotation)
+    if get_origin(annotation) is not Annotated:
+        return annotation, Flag()
+    kind, flag = get_args(annotation)
     return kind, flag
 
 

@@ -77,7 +77,8 @@ class DataOptions(Options):
     def table_settings(self) -> dict[str, Any]:
         """Those of the given options that `read` takes for a table."""
         settings = {field.name: getattr(self, field.name) for field in fields(DataOptions)}
-        settings |= {"classes": None, "first_index": None, "drop": self.drop or None}
+        settings |= {name: None for name, value in settings.items() if value == []}
+        settings |= {"classes": None, "first_index": None}
         return given(**settings | {"dates": self.dates and self.dates.value})
 
     def check_task(self, task: Task) -> None:

@@ -18,6 +18,10 @@ def facts_of(model: BaseEstimator) -> dict[str, Any]:
     steps = steps_of(model)
     *before, last = steps
     task = task_of(last)
+    if type(last).__module__.startswith("sklearn."):
+        raise ValueError(
+            f"the model ends in scikit-learn's {type(last).__name__}, not in leansvm's"
+        )
     scalings = [
         getattr(step, "method_", type(step).__name__) for step in before if hasattr(step, "scale_")
     ]
