@@ -89,4 +89,6 @@ def bound_factors(terms: np.ndarray, mixed: bool) -> tuple[float, float]:
 
 def mixing(count: int) -> np.ndarray:
     """An order that mixes rows sorted by class. Groups stay together, as they share features."""
-    return np.argsort(np.arange(count) // GROUP * 0.6180339887 % 1, kind="stable")
+    groups = np.argsort(np.arange(-(-count // GROUP)) * 0.6180339887 % 1)
+    order = (GROUP * groups[:, None] + np.arange(GROUP)).ravel()
+    return order[order < count]

@@ -90,26 +90,29 @@ class _Expansion:
             machine.kernel, support, Frame.store
         )
         self._order = mixing(count)
-        mixed = weights[self._order]
         if self._outputs == 1:
-            self._weights = single_weights(mixed.toarray().ravel().astype(float))
+            self._weights = single_weights(weights.toarray().ravel()[self._order].astype(float))
         else:
+            mixed = weights[self._order]
             indices = mixed.indices.astype(np.int64), mixed.indptr.astype(np.int64)
             self._weights = Weights(mixed.data.astype(float), *indices)
 
+        # SciPy's own operations would take longer than scoring a thousand rows.
         own = sizes(self._activation, self._support.half_norms)
-        terms = sparse.diags_array(own) @ weights
-        self._terms = abs(terms).max(axis=1).toarray().ravel() if terms.nnz else np.zeros(count)
-        self._length, self._peak = _deviation(terms), self._terms.max(initial=0)
+        lines = np.repeat(np.arange(count), np.diff(weights.indptr))
+        terms, self._terms = weights.data * own[lines], np.zeros(count)
+        np.maximum.at(self._terms, lines, np.abs(terms))
+        self._length, self._peak = _longest(weights.indices, terms), self._terms.max(initial=0)
         self._repeats = 1.0
         in_range = max(own.max(initial=0), self._support.half_norms.max(initial=0)) < 1e15
         self._error = error if in_range else 0.0
         if self._error and self._length:
             # Equal vectors have equal errors, so their weights add up before they are squared.
-            marks = support @ np.random.default_rng(0).random(support.shape[1])
-            kinds = np.unique(marks, return_inverse=True)[1]
-            merged = sparse.csr_array((np.ones(count), (kinds, np.arange(count)))) @ terms
-            self._repeats = max(1.0, _deviation(merged) / self._length)
+            if len(np.unique(self._support.half_norms)) < count:
+                probes = support @ np.random.default_rng(0).random(support.shape[1])
+                kinds = np.unique(probes, return_inverse=True)[1]
+                merged = sparse.csr_array((terms, (kinds[lines], weights.indices)), weights.shape)
+                self._repeats = max(1.0, _longest(merged.indices, merged.data) / self._length)
             if self._outputs == 1:
                 # A tile is added up in float32. Terms of one sign make its partial sums large.
                 self._repeats *= 1 + _ONE_SIGN * abs(terms.sum()) / self._terms.sum()
@@ -163,6 +166,6 @@ class _Expansion:
         return apply(self._activation, rows, which, columns, weights, self._outputs, team)
 
 
-def _deviation(terms: sparse.csr_array) -> float:
+def _longest(columns: np.ndarray, terms: np.ndarray) -> float:
     """The largest length of a column."""
-    return float(np.sqrt(np.bincount(terms.indices, terms.data**2, minlength=1).max()))
+    return float(np.sqrt(np.bincount(columns, terms**2, minlength=1).max()))
