@@ -14,7 +14,8 @@ from leansvm import L1SVC, SVC
 from leansvm.selection import CompactSelector, RandomSelector, StreamSelector
 from leansvm.selection.draws import dealt
 from leansvm.selection.online.batches import Batch
-from leansvm.selection.online.window import drifts, latest
+from leansvm.selection.online.order import drifts
+from leansvm.selection.online.window import latest
 from leansvm.selection.search.pair_trials import PairTrials
 from leansvm.selection.search.trials import RefitTrials, Watched
 

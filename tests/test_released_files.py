@@ -15,7 +15,7 @@ NAMES += ["table", "weighted_probability"]
 @pytest.mark.parametrize("name", NAMES)
 def test_a_file_of_format_1_gives_the_outputs_that_it_gave_when_written(name):
     """The models were fitted to a few random rows. Each file's metadata holds rows and outputs."""
-    model, metadata, version = opened(FOLDER / f"{name}.leansvm")
+    model, metadata, version, _ = opened(FOLDER / f"{name}.leansvm")
     assert version == 1
     assert "predict" in metadata["outputs"]
     for method, expected in metadata["outputs"].items():

@@ -25,8 +25,13 @@ from leansvm.estimators.fitting.binary import (
 from leansvm.estimators.fitting.geometry import record_margins
 from leansvm.estimators.fitting.jobs import Fit, Solver, run_jobs
 from leansvm.estimators.kernel_estimator import KernelEstimator
+from leansvm.kernels.gram import Gram
 from leansvm.model.contests import Contest, Contests
 from leansvm.model.matrices import RowsLike, as_dense
+from leansvm.solvers.problem import OUTCOME
+
+#: What `solve_pairs` returns.
+type Bulk = tuple[np.ndarray, np.ndarray]
 
 
 class Calibrated(NamedTuple):
@@ -74,15 +79,25 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelEstimator):
             y, weights, self.class_weight
         )
         gram, rows = self._gram(X, weights, codes), self._rows(codes, weights, self.class_weight_)
-        binaries = rows.binaries(self._planned)
+        solved = None if earlier or self._calibrates else self._solve_in_bulk(gram, rows)
+        left = (
+            np.arange(len(self._planned))
+            if solved is None
+            else np.flatnonzero(np.isnan(solved[1]["gap"]))
+        )
+        binaries = rows.binaries(self._planned, left)
 
         def job(solver: Solver, k: int) -> Calibrated:
             return self._part(LocalProblem(self._solve, solver, binaries[k], rows), earlier.get(k))
 
         solves = 1 + self._calibrates * calibration.fold_count(len(self.classes_))
-        row_sets = [binary.rows for binary in binaries]
-        self._assemble(X, codes, run_jobs(self, gram, row_sets, job, solves))
+        parts = run_jobs(self, gram, [binary.rows for binary in binaries], job, solves)
+        self._assemble(X, codes, dict(zip(left.tolist(), parts, strict=True)), solved)
         return self
+
+    def _solve_in_bulk(self, gram: Gram, rows: WeightedRows) -> Bulk | None:
+        """Solve many problems at once, if there is a way. `_solve` gets those that are left."""
+        return None
 
     @property
     def _calibrates(self) -> bool:
@@ -144,25 +159,33 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelEstimator):
         ]
         self.calibration_: np.ndarray | None = np.array(sigmoids)
 
-    def _assemble(self, X: Any, codes: np.ndarray, parts: list[Calibrated]) -> None:
+    def _assemble(
+        self, X: Any, codes: np.ndarray, parts: dict[int, Calibrated], solved: Bulk | None = None
+    ) -> None:
         """Set the fitted attributes."""
-        fits = [part.fit for part in parts]
-        support = np.flatnonzero(np.bincount(np.concatenate([fit.support for fit in fits])))
-        support = support[np.argsort(codes[support], kind="stable")]
+        fits, contests = {k: part.fit for k, part in parts.items()}, self._planned
+        used = np.zeros(len(codes), bool) if solved is None else solved[0].any(axis=0)
+        for fit in fits.values():
+            used[fit.support] = True
+        support = np.flatnonzero(used)[np.argsort(codes[used], kind="stable")]
         places = np.empty(len(codes), np.int64)
         places[support] = np.arange(len(support))
-        contests = self._planned
-        dual_coef = np.zeros((contests.n_lines, len(support)))
-        for k, fit in enumerate(fits):
+        if solved is None:
+            dual_coef, outcomes = (
+                np.zeros((contests.n_lines, len(support))),
+                np.zeros(len(contests), OUTCOME),
+            )
+        else:
+            dual_coef, outcomes = solved[0].take(support, axis=1), solved[1]
+        for k, fit in fits.items():
             lines = contests.lines(contests[k], codes[fit.support])
-            dual_coef[lines, places[fit.support]] = fit.coefficients
+            dual_coef[lines, places[fit.support]], outcomes[k] = fit.coefficients, fit.outcome
         self.n_support_ = np.bincount(codes[support], minlength=contests.n_classes).astype(np.int32)
-        self._record(X, support, dual_coef, fits)
-        self.n_iter_ = np.array([fit.solution.steps for fit in fits])
-        record_margins(
-            self, (fit.solution.squared_norm for fit in fits), [fit.fills for fit in fits]
-        )
-        self.calibration_ = np.array([part.sigmoid for part in parts]) if self._calibrates else None
+        self._record(X, support, dual_coef, outcomes, fits)
+        self.n_iter_ = outcomes["steps"].copy()
+        record_margins(self, outcomes["squared_norm"], outcomes["n_free"], outcomes["n_bound"])
+        sigmoids = [part.sigmoid for part in parts.values()]
+        self.calibration_ = np.array(sigmoids) if self._calibrates else None
         self.calibration_weights_ = self.class_weight_ if self._calibrates else None
 
     def _weights(self) -> sparse.csr_array:

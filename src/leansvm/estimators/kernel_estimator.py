@@ -1,7 +1,7 @@
 """What every kernel estimator does: resolve the kernel, record the solution, and score rows."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, ClassVar
@@ -93,9 +93,17 @@ class KernelEstimator(BaseEstimator):
         return Kernel(self.kernel, self.gamma_, self.coef0, self.degree)
 
     def _record(
-        self, X: Any, support: np.ndarray, dual_coef: np.ndarray, fits: Sequence[Fit]
+        self,
+        X: Any,
+        support: np.ndarray,
+        dual_coef: np.ndarray,
+        outcomes: np.ndarray,
+        fits: dict[int, Fit],
     ) -> None:
-        """Set the attributes that all kernel estimators share, and warn of a poor solution."""
+        """Set the attributes that all kernel estimators share, and warn of a poor solution.
+
+        Each problem has a line of `outcomes`. One without a fit is optimal, and needs no plane.
+        """
         self.support_ = support.astype(np.int32)
         self.shape_fit_ = X.shape if hasattr(X, "shape") else (len(X),)
         if callable(self.kernel):
@@ -107,22 +115,23 @@ class KernelEstimator(BaseEstimator):
             self.support_vectors_, self.dual_coef_ = _as_csr(X[support]), _as_csr(dual_coef)
         else:
             self.support_vectors_ = X[support]
-        solutions = [fit.solution for fit in fits]
-        self.intercept_ = np.array([solution.intercept for solution in solutions])
-        self.optimality_gap_ = max(solution.gap for solution in solutions)
-        one_pass = max(1, sum(fit.one_pass for fit in fits))
-        self.n_passes_ = sum(solution.kernel_values for solution in solutions) / one_pass
+        solutions = {k: fit.solution for k, fit in fits.items()}
+        self.intercept_, self.optimality_gap_ = (
+            outcomes["intercept"].copy(),
+            float(outcomes["gap"].max()),
+        )
+        self.n_passes_ = float(outcomes["kernel_values"].sum() / max(1, outcomes["one_pass"].sum()))
         self._prepared: dict[str, Scorer] = {}
         self.__dict__.pop("coef_", None)
-        if any(solution.plane is not None for solution in solutions):
+        if planes := {k: each.plane for k, each in solutions.items() if each.plane is not None}:
             coef = np.array(as_dense(self.coef_))
-            for line, solution in zip(coef, solutions, strict=True):
-                line[:] = line if solution.plane is None else solution.plane
+            coef[list(planes)] = list(planes.values())
             self.__dict__["coef_"] = _as_csr(coef) if is_sparse(X) else coef
 
-        worst = max(solutions, key=lambda each: (each.status is not Status.OPTIMAL, each.gap))
-        self.fit_status_ = int(worst.status is not Status.OPTIMAL)
-        if self.fit_status_:
+        short = [each for each in solutions.values() if each.status is not Status.OPTIMAL]
+        self.fit_status_ = int(bool(short))
+        if short:
+            worst = max(short, key=lambda each: each.gap)
             if worst.status is not Status.STEP_LIMIT:
                 cause = "float64 cannot resolve a smaller one on this problem"
             elif self.max_iter == -1:

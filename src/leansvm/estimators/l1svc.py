@@ -153,7 +153,8 @@ class L1SVC(ScoresDask, ClassifierMixin, BaseEstimator):
                 ConvergenceWarning,
                 stacklevel=4,
             )
-        record_margins(self, np.sum(self.coef_**2, axis=1), dual)
+        counts = np.array([[np.sum(fills < 1), np.sum(fills == 1)] for fills in dual])
+        record_margins(self, np.sum(self.coef_**2, axis=1), *counts.T)
         return np.unique(np.concatenate(support))
 
     @lazy

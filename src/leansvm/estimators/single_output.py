@@ -13,7 +13,7 @@ from leansvm.estimators.fitting.jobs import Fit, Solver, run_jobs
 from leansvm.estimators.kernel_estimator import KernelEstimator
 from leansvm.model.matrices import RowsLike
 from leansvm.solvers.formulations import nu_regression, one_class, regression
-from leansvm.solvers.problem import Status
+from leansvm.solvers.problem import OUTCOME, Status
 
 #: Scores within this share of the offset count as on the boundary of a one-class model.
 BOUNDARY = 1e-10
@@ -43,7 +43,8 @@ class _SingleOutput(KernelEstimator):
     def _assemble(self, X: Any, fit: Fit) -> None:
         coefficients = np.bincount(fit.support, fit.coefficients)
         support = np.flatnonzero(coefficients)
-        self._record(X, support, coefficients[None, support].astype(np.float64), [fit])
+        dual_coef = coefficients[None, support].astype(np.float64)
+        self._record(X, support, dual_coef, np.array([fit.outcome], OUTCOME), {0: fit})
         self.n_support_ = np.array([len(support)], np.int32)
         self.n_iter_ = fit.solution.steps
 

@@ -11,16 +11,22 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from leansvm.estimators.classifier import Calibrated, KernelClassifier
+from leansvm.estimators.classifier import Bulk, Calibrated, KernelClassifier
 from leansvm.estimators.dask.input import fit_on_cluster, is_dask
 from leansvm.estimators.fitting import validation as check
-from leansvm.estimators.fitting.binary import Binary, Start
+from leansvm.estimators.fitting.binary import Binary, Start, WeightedRows
 from leansvm.estimators.fitting.jobs import Fit, Solver
+from leansvm.kernels.gram import ComputedGram, Gram
+from leansvm.kernels.threads import Team, thread_count
 from leansvm.model.contests import Contest
 from leansvm.model.matrices import RowsLike
 from leansvm.solvers.formulations import classification, nu_classification
+from leansvm.solvers.pairs import solve_pairs
 from leansvm.solvers.problem import Status
+from leansvm.solvers.tiny import TINY
 
+# From here on, a Python call for each tiny pair costs more than compiling their own loop once.
+_MANY_CLASSES = 12
 # NuSVC divides by the level of its margin. These limit the sum of the resulting coefficients times
 # a typical kernel value: where rounding would swamp a margin, and for the model that stands in.
 _NO_MARGIN, _NARROWEST = 1e10, 1e7
@@ -129,8 +135,25 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
             starts.append(Start(support, b, getattr(self, "_fitted_cost", None) if bound else None))
         return starts
 
-    def _assemble(self, X: Any, codes: np.ndarray, parts: list[Calibrated]) -> None:
-        super()._assemble(X, codes, parts)
+    def _solve_in_bulk(self, gram: Gram, rows: WeightedRows) -> Bulk | None:
+        contests = self._planned
+        plain = (
+            self.max_iter == -1
+            and math.isfinite(self.C)
+            and not getattr(gram, "is_delicate", False)
+        )
+        if not (plain and contests.pairwise and contests.n_classes >= _MANY_CLASSES):
+            return None
+        members = rows.members(contests.n_classes)
+        if not isinstance(gram, ComputedGram) or np.median([*map(len, members)]) > TINY / 2:
+            return None
+        team = Team(thread_count(self.n_jobs))
+        return solve_pairs(gram, members, self.C * rows.costs, self.tol, team)
+
+    def _assemble(
+        self, X: Any, codes: np.ndarray, parts: dict[int, Calibrated], solved: Bulk | None = None
+    ) -> None:
+        super()._assemble(X, codes, parts, solved)
         self._fitted_cost = float(self.C)
 
     def _solve(

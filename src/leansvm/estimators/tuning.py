@@ -288,5 +288,5 @@ def fold_models(
     for fold, c in product(range(len(splits)), range(len(Cs))):
         model = copy(models[c])
         model.class_weight_ = class_weights[fold]
-        model._assemble(X, codes, [parts[fold, c] for parts in results])
+        model._assemble(X, codes, dict(enumerate(parts[fold, c] for parts in results)))
         yield fold, c, model

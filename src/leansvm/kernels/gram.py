@@ -163,11 +163,7 @@ class ComputedGram(Gram):
         return block
 
     def lines(self, columns: Columns, which: np.ndarray) -> np.ndarray:
-        """The kernel of `columns`, a line for each, and the rows `which`, on one thread."""
-        block = np.empty((len(columns.half_norms), _stride(len(which))), columns.values.dtype)
-        target = Block(block.reshape(-1), block.shape[1])
-        sweep(self._activation, self.rows, which, columns, _NO_WEIGHTS, _NO_SUMS, target)
-        return block[:, : len(which)]
+        return lines(self._activation, self.rows, which, columns)
 
     def apply(
         self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, like: np.ndarray, team: Team
@@ -211,6 +207,14 @@ def apply(
         parts(len(which), len(columns.half_norms) * value_cost(rows), team),
     )
     return sums
+
+
+def lines(activation: Activation, rows: Rows, which: np.ndarray, columns: Columns) -> np.ndarray:
+    """The kernel of `columns`, a line for each, and `rows[which]`, on one thread."""
+    block = np.empty((len(columns.half_norms), _stride(len(which))), columns.values.dtype)
+    target = Block(block.reshape(-1), block.shape[1])
+    sweep(activation, rows, which, columns, _NO_WEIGHTS, _NO_SUMS, target)
+    return block[:, : len(which)]
 
 
 def single_weights(values: np.ndarray) -> Weights:

@@ -26,6 +26,7 @@ class LinearGram(ComputedGram):
     def __init__(self, X: Matrix, movable: bool = False) -> None:
         self.X, self.origin = X, exact_origin(X) if movable else np.empty(0)
         frame = Frame.suiting(X, 1.0, movable=False)._replace(origin=self.origin)
+        self._features = frame.features
         self._hold(Kernel("linear"), LINEAR, frame.store(X))
         # A block saves little when rounds are cheap, and hardly more rows than features are free.
         self.block_sizes = 512, min(512 + 2 * X.shape[1], 8192 if self.rows.dense else 1536)
@@ -44,12 +45,17 @@ class LinearGram(ComputedGram):
         self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, team: Team
     ) -> tuple[np.ndarray, np.ndarray]:
         # With w right to its last digit, the worst case of one product is all that remains.
-        w, lengths = self.plane(columns, by), np.diff(self.rows.starts)[which]
+        w, lengths = self._exact_sum(columns, by), np.diff(self.rows.starts)[which]
         magnitudes = products(self.rows._replace(values=np.abs(self.rows.values)), which, np.abs(w))
         rest = len(by) * self.error_bounds(which, columns, by)
         return products(self.rows, which, w), UNIT * ((lengths + 2) * magnitudes + rest)
 
     def plane(self, columns: np.ndarray, by: np.ndarray) -> np.ndarray:
+        """w, for the features of X."""
+        w = self._exact_sum(columns, by)
+        return np.bincount(self._features, w, self.X.shape[1]) if len(self._features) else w
+
+    def _exact_sum(self, columns: np.ndarray, by: np.ndarray) -> np.ndarray:
         """w, added up in twice the precision of float64, since its terms may cancel."""
         w, lost = np.zeros((2, self.rows.width))
         _add_rows_exactly(self.rows, columns, by, w, lost)
@@ -68,6 +74,8 @@ def exact_origin(X: Matrix) -> np.ndarray:
 
     Numbers within a factor of two of each other have an exact difference.
     """
+    if not X[:1].size or abs(X[:1]).max() <= _OFFSET:
+        return np.empty(0)
     origin = as_dense(X[:1])[0]
     columns = np.flatnonzero(np.abs(origin) > _OFFSET)
     for rows in slice(None, None, X.shape[0] // 16 + 1), slice(None):  # A few rule out most.

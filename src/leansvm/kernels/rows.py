@@ -14,6 +14,8 @@ _DENSITY = 1 / 3
 _ROW_COST = 4
 _SAMPLE = 128
 GROUP = 4
+# From this width on, a table with a place for each feature is worth avoiding.
+_WIDE = 2**16
 # Below this share of stored entries, four rows have too few features in common to be grouped.
 _SCATTERED = 0.12
 #: Beyond this half norm a row is *far*: |a|^2 + |b|^2 - 2 a.b would lose too many digits of its
@@ -55,6 +57,8 @@ class Frame(NamedTuple):
     origin: np.ndarray
     scale: float
     dense: bool
+    #: If there are any, these features come first, in order, and no room is left for unused ones.
+    features: np.ndarray = np.empty(0, np.int64)
 
     @classmethod
     def suiting(cls, X: Matrix, scale: float, movable: bool) -> Frame:
@@ -65,6 +69,8 @@ class Frame(NamedTuple):
         count, width = X.shape
         origin = np.empty(0)
         if is_sparse(X) and X.nnz < _DENSITY * count * width:
+            if width > max(_WIDE, X.nnz):
+                return cls(origin, scale, False, np.union1d(X.indices, [0]))
             return cls(origin, scale, dense=False)
         sample: np.ndarray = as_dense(X[:: max(1, count // _SAMPLE)])
         if movable and count:
@@ -79,6 +85,8 @@ class Frame(NamedTuple):
 
     def for_far_rows(self, X: Matrix) -> Frame:
         """The frame that moves only narrow columns. In a wide one, a move could cost digits."""
+        if len(self.features):
+            return self
         low, high = extremes(X)
         origin = self.origin if len(self.origin) else np.clip(0.0, low, high)
         return self._replace(origin=np.where((high / 2 - low / 2) * self.scale < FAR, origin, 0))
@@ -92,6 +100,8 @@ class Frame(NamedTuple):
                 held.sum_duplicates()
             values = np.multiply(held.data[: held.nnz], self.scale, dtype=float)
             features, starts = held.indices.astype(np.uint32), held.indptr.astype(np.int64)
+            if len(self.features):
+                features, width = self._renumbered(features)
         else:
             # Numba would compile once more for each layout and for writable arrays.
             X = np.ascontiguousarray(as_dense(X)).view()
@@ -105,6 +115,14 @@ class Frame(NamedTuple):
         half_norms = np.empty(count)
         _half_norms(values, starts, half_norms)
         return Rows(values, features, starts, half_norms, width, self.dense)
+
+    def _renumbered(self, features: np.ndarray) -> tuple[np.ndarray, int]:
+        """The features' new numbers, and the width that they need."""
+        places = np.searchsorted(self.features, features)
+        new = self.features.take(places, mode="clip") != features
+        others, ranks = np.unique(features[new], return_inverse=True)
+        places[new] = len(self.features) + ranks
+        return places.astype(np.uint32), len(self.features) + len(others)
 
 
 def interleave(rows: Rows, which: np.ndarray, like: np.ndarray) -> Columns:

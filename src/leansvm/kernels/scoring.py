@@ -6,19 +6,21 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from leansvm.kernels.gram import DOUBLE, SINGLE, apply, prepared, single_weights
+from leansvm.kernels.gram import DOUBLE, SINGLE, apply, lines, prepared, single_weights
 from leansvm.kernels.rounding import CAUTION, error_bounds, mixing, roundings, sizes
 from leansvm.kernels.rows import Columns, Frame, Rows, interleave
 from leansvm.kernels.stored import called
 from leansvm.kernels.threads import Team
 from leansvm.kernels.tiles import RBF, Weights
 from leansvm.model.machine import Machine
-from leansvm.model.matrices import Matrix, as_dense
+from leansvm.model.matrices import Matrix, as_dense, is_sparse
 
 # Most of an RBF model's values are small, which may lower a row's bound by about this factor.
 _HOPE = 30
 # By how many times their own error the sums of a tile of equal terms add to it.
 _ONE_SIGN = 4
+# With more outputs, the sums of one vector of rows no longer fit into the cache.
+_MANY_OUTPUTS = 20_000
 # Numbers held for one batch of rows.
 _BATCH = 2**23
 
@@ -49,6 +51,10 @@ class Scorer:
             self.machine, 0.0 if self.machine.kernel.name == "linear" else self._error
         )
 
+    @cached_property
+    def _many_outputs(self) -> _ManyOutputs:
+        return _ManyOutputs(self.machine)
+
     def __call__(
         self, X: Matrix, team: Team, finish: Callable[[np.ndarray], np.ndarray] = np.asarray
     ) -> np.ndarray:
@@ -77,7 +83,25 @@ class Scorer:
             return np.zeros((X.shape[0] if hasattr(X, "shape") else len(X), weights.shape[1]))
         if callable(kernel.name):
             return called(kernel, X, self.machine.vectors) @ weights
+        if weights.shape[1] > _MANY_OUTPUTS:
+            return self._many_outputs(X)
         return self._expansion.sums(self._expansion.stored(X), team, self._decisive)[0]
+
+
+class _ManyOutputs:
+    """Kernel values first, and then each output's few terms, in float64."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._activation, self._frame, support = prepared(
+            machine.kernel, machine.vectors, Frame.store
+        )
+        self._columns = interleave(support, np.arange(len(support.half_norms)), DOUBLE)
+        self._weights, self._width = sparse.csr_array(machine.weights.T), machine.vectors.shape[1]
+
+    def __call__(self, X: Matrix) -> np.ndarray:
+        rows = _stored(X, self._frame, self._width)
+        values = lines(self._activation, rows, np.arange(X.shape[0]), self._columns)
+        return (self._weights @ values).T
 
 
 class _Expansion:
@@ -85,7 +109,7 @@ class _Expansion:
 
     def __init__(self, machine: Machine, error: float) -> None:
         support, weights = machine.vectors, machine.weights
-        count, self._outputs = weights.shape
+        (count, self._outputs), self._width = weights.shape, support.shape[1]
         self._activation, self._frame, self._support = prepared(
             machine.kernel, support, Frame.store
         )
@@ -109,8 +133,7 @@ class _Expansion:
         if self._error and self._length:
             # Equal vectors have equal errors, so their weights add up before they are squared.
             if len(np.unique(self._support.half_norms)) < count:
-                probes = support @ np.random.default_rng(0).random(support.shape[1])
-                kinds = np.unique(probes, return_inverse=True)[1]
+                kinds = np.unique(_probes(support), return_inverse=True)[1]
                 merged = sparse.csr_array((terms, (kinds[lines], weights.indices)), weights.shape)
                 self._repeats = max(1.0, _longest(merged.indices, merged.data) / self._length)
             if self._outputs == 1:
@@ -130,9 +153,7 @@ class _Expansion:
         return error_bounds(roundings(self._activation, rows, DOUBLE), own, self._terms, mixed=True)
 
     def stored(self, X: Matrix) -> Rows:
-        if X.shape[1] != self._support.width:
-            raise ValueError(f"X has {X.shape[1]} features, and the model {self._support.width}.")
-        return self._frame.store(X)
+        return _stored(X, self._frame, self._width)
 
     def sums(self, rows: Rows, team: Team, decisive: float | None) -> tuple[np.ndarray, np.ndarray]:
         """The sums, and the bounds on what float32 has cost them."""
@@ -164,6 +185,20 @@ class _Expansion:
         self, rows: Rows, which: np.ndarray, columns: Columns, weights: Weights, team: Team
     ) -> np.ndarray:
         return apply(self._activation, rows, which, columns, weights, self._outputs, team)
+
+
+def _stored(X: Matrix, frame: Frame, width: int) -> Rows:
+    if X.shape[1] != width:
+        raise ValueError(f"X has {X.shape[1]} features, and the model {width}.")
+    return frame.store(X)
+
+
+def _probes(X: Matrix) -> np.ndarray:
+    """A number for each row, which only equal rows share."""
+    if not is_sparse(X):
+        return X @ np.sin(np.arange(X.shape[1]) + 1.0)
+    values = X.data * np.sin(X.indices + 1.0)
+    return sparse.csr_array((values, X.indices, X.indptr), X.shape).sum(axis=1)
 
 
 def _longest(columns: np.ndarray, terms: np.ndarray) -> float:

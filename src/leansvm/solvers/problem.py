@@ -101,6 +101,13 @@ class Solution(NamedTuple):
         )
 
 
+#: What a model records of each of its problems.
+OUTCOME = np.dtype(
+    [(name, float) for name in ("intercept", "gap", "squared_norm")]
+    + [(name, np.int64) for name in ("steps", "kernel_values", "one_pass", "n_free", "n_bound")]
+)
+
+
 class Status(Enum):
     OPTIMAL = auto()
     STEP_LIMIT = auto()

@@ -80,7 +80,7 @@ def fit_svc(model: SVC, data: Partitions) -> None:
     parts = _run(model, rows, part, range(len(contests)))
     places, X, fits = _gathered(data, [each.fit for each in parts])
     parts = [each._replace(fit=fit) for each, fit in zip(parts, fits, strict=True)]
-    model._assemble(X, data.values(data.y, places), parts)
+    model._assemble(X, data.values(data.y, places), dict(enumerate(parts)))
     _place(model, data, places)
 
 

@@ -61,15 +61,16 @@ class WeightedRows(NamedTuple):
         used = self.costs > 0
         return Binary.of(np.flatnonzero(own & used), np.flatnonzero(others & used), contest)
 
-    def binaries(self, contests: Contests) -> list[Binary]:
-        """`binary` for each problem, without a pass over all rows for each pair."""
+    def members(self, classes: int) -> list[np.ndarray]:
+        """Each class's rows with a cost."""
+        return [np.flatnonzero((self.codes == code) & (self.costs > 0)) for code in range(classes)]
+
+    def binaries(self, contests: Contests, which: np.ndarray | slice = slice(None)) -> list[Binary]:
+        """`binary` for some problems, without a pass over all rows for each pair."""
         if not contests.pairwise:
-            return list(map(self.binary, contests))
-        members = [
-            np.flatnonzero((self.codes == code) & (self.costs > 0))
-            for code in range(contests.n_classes)
-        ]
-        pairs = zip(*(side.tolist() for side in contests.pairs), strict=True)
+            return [self.binary(contests[k]) for k in np.arange(len(contests))[which].tolist()]
+        members = self.members(contests.n_classes)
+        pairs = zip(*(side[which].tolist() for side in contests.pairs), strict=True)
         return [
             Binary.of(members[own], members[other], Contest(own, other)) for own, other in pairs
         ]

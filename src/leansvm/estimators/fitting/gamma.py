@@ -81,7 +81,7 @@ def moments(X: Matrix, weights: np.ndarray) -> EntryMoments:
         return EntryMoments(0.0, 0.0, 0.0)
     shares = weights / (weights.sum() * X.shape[1])
     with np.errstate(over="ignore", invalid="ignore"):
-        sums = X @ np.ones(X.shape[1]) if is_sparse(X) else np.einsum("ij->i", X)
+        sums = np.ravel(X.sum(axis=1)) if is_sparse(X) else np.einsum("ij->i", X)
         squares = X.multiply(X).sum(axis=1) if is_sparse(X) else np.einsum("ij,ij->i", X, X)
         mean, square = np.sum(shares * sums), np.sum(shares * np.ravel(squares))
     if not np.isfinite(square):

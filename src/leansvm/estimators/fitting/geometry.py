@@ -1,18 +1,14 @@
 """What classifiers report about their margins."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
-
 import numpy as np
+from sklearn.base import BaseEstimator
 
 
-def record_margins(model: Any, squared_norms: Iterable[float], fills: Sequence[np.ndarray]) -> None:
-    """Set `margin_`, `n_on_margin_` and `n_inside_margin_`.
-
-    Each binary problem gives its |w|^2, and its support vectors' coefficients as shares of their
-    bounds.
-    """
-    widths = [2 / float(square) ** 0.5 if square > 0 else np.inf for square in squared_norms]
-    model.margin_ = widths[0] if len(widths) == 1 else np.array(widths)
-    model.n_inside_margin_ = np.array([np.count_nonzero(fill == 1) for fill in fills])
-    model.n_on_margin_ = np.array([np.count_nonzero(fill < 1) for fill in fills])
+def record_margins(
+    model: BaseEstimator, squared_norms: np.ndarray, n_free: np.ndarray, n_bound: np.ndarray
+) -> None:
+    """Record each binary problem's margin, from its |w|^2, and its counts of support vectors."""
+    with np.errstate(divide="ignore"):
+        widths = 2 / np.sqrt(np.where(squared_norms > 0, squared_norms, 0.0))
+    model.margin_ = float(widths[0]) if len(widths) == 1 else widths
+    model.n_on_margin_, model.n_inside_margin_ = np.array(n_free), np.array(n_bound)

@@ -35,6 +35,13 @@ class Fit(NamedTuple):
     #: The kernel values in one pass of the problem's rows against its support vectors.
     one_pass: int
 
+    @property
+    def outcome(self) -> tuple[float, ...]:
+        """Its line of an array of `OUTCOME`."""
+        found, bound = self.solution, int(np.count_nonzero(self.fills == 1))
+        counts = found.steps, found.kernel_values, self.one_pass, len(self.fills) - bound, bound
+        return found.intercept, found.gap, found.squared_norm, *counts
+
 
 class Solver(NamedTuple):
     """The solver, bound to a kernel matrix, to threads and to a progress bar."""
@@ -73,7 +80,7 @@ class Solver(NamedTuple):
             square = float(np.sum(found.coefficients * scores))
             return Attempt(found._replace(squared_norm=square), scores, errors)
         attempt = Attempt(found._replace(plane=gram.plane(columns, b)), scores, errors)
-        origin = gram.origin if len(gram.origin) else np.zeros(gram.rows.width)
+        origin = gram.origin if len(gram.origin) else np.zeros(gram.X.shape[1])
         return untamed(attempt, Affine(origin, np.ones(len(origin))))
 
     def _solved(self, problem: Problem, tol: float) -> Solution:
@@ -128,6 +135,8 @@ def run_jobs[Result](
     Many jobs run side by side, and few run one by one on all threads.
     On a GPU, all run side by side.
     """
+    if not row_sets:
+        return []
     team = Team(thread_count(settings.n_jobs))
     sizes = [len(rows) for rows in row_sets]
     on_gpu = settings.device == "cuda"
