@@ -10,7 +10,9 @@ demo: $(INSTALLED)
 	$(BIN)/leansvm train digits
 	$(BIN)/leansvm select digits --budget 100
 
+# Idle threads of BLAS and LIBSVM would spin on the cores that the other tests need.
 test: $(INSTALLED)-test
+	OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive \
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(INSTALLED)-test

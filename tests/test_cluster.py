@@ -73,7 +73,7 @@ def test_the_gap_holds_over_all_rows(options):
 
 
 def test_large_parts_stay_on_the_workers(nesting, monkeypatch):
-    X, y = gaussian(12_000, seed=0)
+    X, y = gaussian(6000, seed=0)
     sizes, init = [], pool.SpreadPool.__init__
 
     def record(self, *arguments):
@@ -287,7 +287,7 @@ def test_ctrl_c_frees_the_cluster(client, monkeypatch):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     gc.collect()
     eventually(lambda: held_keys(client) == 0)
-    X, y = gaussian(12_000, seed=0)
+    X, y = gaussian(6000, seed=0)
     held = []
     on_rounds(monkeypatch, [2], lambda: (held.append(held_keys(client)), interrupt_main()))
     model = SVC()

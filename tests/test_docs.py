@@ -2,7 +2,11 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+from leansvm.files.built_in import BUILT_IN
+from leansvm.workflows.steps import evaluation
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -32,9 +36,13 @@ def test_the_python_examples_run(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", having(self_contained_commands))
-def test_the_commands_run(page, run):
+def test_the_commands_run(page, run, monkeypatch):
+    # On all their rows, the searches take minutes.
+    digits = BUILT_IN["digits"]()
+    digits = digits.take(np.flatnonzero(np.isin(digits.y, [1, 3, 7]))[:250])
+    monkeypatch.setattr(evaluation, "MAX_NESTED", 0)
+    monkeypatch.setitem(BUILT_IN, "digits", lambda: digits)
     for words in self_contained_commands(page):
-        # In full, each comparison takes a minute.
         result = run(" ".join(words) + " --max-rows 200 --repeats 2" * (words[0] == "compare"))
         assert result.code == 0, (words, result.err)
 

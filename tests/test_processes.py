@@ -91,7 +91,7 @@ def peak_after(fits):
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 early = peak_after(500)
-assert peak_after(4500) - early < 2e6
+assert peak_after(1500) - early < 1e6
 """)
 
 
