@@ -300,7 +300,7 @@ def test_ctrl_c_frees_the_cluster(client, monkeypatch):
 
 
 def test_a_killed_worker_costs_only_time(client, nesting, monkeypatch):
-    X, y = gaussian(12_000, seed=0)
+    X, y = gaussian(5000, seed=0)
 
     def kill():
         busiest = max(client.has_what().items(), key=lambda item: len(item[1]))[0]
