@@ -253,11 +253,9 @@ def against_highs(case, model, warned):
             yield "worse than a constant" if warned else "an objective worse than HiGHS's"
 
 
-def run(seed, device="cpu"):
+def run(seed):
     """The case, how its fit ended, the seconds that it took, and the faults found."""
     case = draw(seed)
-    if device != "cpu" and case.kernel:
-        case.given, case.settings = "features", case.settings | {"device": device}
     X, settings, K = case.form(case.X), case.settings, None
     if case.kernel:
         K = exact_kernel(case.X, **case.kernel)

@@ -131,7 +131,7 @@ def test_compiled_functions_return_only_numbers():
 
 
 LAYERS = ["cli", "workflows", "report", "fleet", "formats", "files", "selection", "estimators"]
-LAYERS += ["cluster", "gpu", "solvers", "kernels", "model"]
+LAYERS += ["cluster", "solvers", "kernels", "model"]
 # These modules import nothing of ours.
 ANYWHERE = ["exports", "words", "__version__"]
 

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,7 +13,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, _safe_indexing, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
-from leansvm.estimators.extras import with_extra
 from leansvm.estimators.fitting import validation as check
 from leansvm.estimators.fitting.gamma import resolve_gamma
 from leansvm.estimators.fitting.jobs import Fit
@@ -43,7 +41,6 @@ class KernelEstimator(BaseEstimator):
     verbose: bool = False
     max_iter: int = -1
     n_jobs: int | None = None
-    device: str = "cpu"
 
     _rules: ClassVar = {
         "kernel": check.one_of("linear", "poly", "rbf", "sigmoid", "precomputed")
@@ -57,7 +54,6 @@ class KernelEstimator(BaseEstimator):
         "verbose": check.FLAG | check.whole_from(0),
         "max_iter": check.whole_from(-1),
         "n_jobs": check.JOBS,
-        "device": check.one_of("cpu", "cuda"),
     }
 
     def __sklearn_tags__(self) -> Tags:
@@ -78,16 +74,7 @@ class KernelEstimator(BaseEstimator):
         self.gamma_ = float(self.kernel == "linear")
         if self.kernel in ("rbf", "poly", "sigmoid"):
             self.gamma_ = resolve_gamma(self.gamma, X, weights, codes)
-        make = self._on_gpu("gram").gram_of if self.device == "cuda" else gram_of
-        return make(self._kernel(), X, movable=not is_outlier_detector(self))
-
-    def _on_gpu(self, module: str) -> ModuleType:
-        if callable(self.kernel) or self.kernel == "precomputed":
-            raise ValueError(
-                "device='cuda' computes kernel values from rows, so it takes no precomputed or "
-                "callable kernel. Use device='cpu'."
-            )
-        return with_extra("gpu", f"gpu.{module}")
+        return gram_of(self._kernel(), X, movable=not is_outlier_detector(self))
 
     def _kernel(self) -> Kernel:
         return Kernel(self.kernel, self.gamma_, self.coef0, self.degree)
@@ -121,7 +108,7 @@ class KernelEstimator(BaseEstimator):
             float(outcomes["gap"].max()),
         )
         self.n_passes_ = float(outcomes["kernel_values"].sum() / max(1, outcomes["one_pass"].sum()))
-        self._prepared: dict[str, Scorer] = {}
+        self._prepared: list[Scorer] = []
         self.__dict__.pop("coef_", None)
         if planes := {k: each.plane for k, each in solutions.items() if each.plane is not None}:
             coef = np.array(as_dense(self.coef_))
@@ -181,16 +168,10 @@ class KernelEstimator(BaseEstimator):
         if not hasattr(self, "support_"):
             check_is_fitted(self, "support_")
         X = well_formed(X) if callable(self.kernel) else check.rows_to_score(self, X)
-        if self.device not in (prepared := self.__dict__.setdefault("_prepared", {})):
-            prepared[self.device] = self._scorer()
-        return prepared[self.device](X, Team(thread_count(self.n_jobs)), finish)
-
-    def _scorer(self) -> Scorer:
-        check.check_parameters(self, {"device": self._rules["device"]})
-        if self.device == "cuda":
-            return self._on_gpu("scoring").DeviceScorer(self._machine())
-        error = 0.0 if len(self.support_) <= TINY else self._tolerance()
-        return Scorer(self._machine(), error, signed=is_outlier_detector(self))
+        if not (prepared := self.__dict__.setdefault("_prepared", [])):
+            error = 0.0 if len(self.support_) <= TINY else self._tolerance()
+            prepared.append(Scorer(self._machine(), error, signed=is_outlier_detector(self)))
+        return prepared[0](X, Team(thread_count(self.n_jobs)), finish)
 
     def _tolerance(self) -> float:
         """The largest error to accept in a score."""

@@ -72,9 +72,6 @@ class SVC(KernelClassifier):
         Start from the last fit's coefficients, matched to the rows by position.
     n_jobs : int, optional
         Threads. By default, all cores that the process may use. The result does not depend on it.
-    device : {"cpu", "cuda"}, default="cpu"
-        Where to train and predict. "cuda" needs an NVIDIA GPU and the extra ``gpu``. A model file
-        does not keep it.
     shrinking, cache_size
         Accepted as in scikit-learn, and without effect.
 

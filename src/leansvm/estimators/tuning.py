@@ -26,7 +26,7 @@ from leansvm.model.matrices import Matrix, RowsLike
 
 _COSTS = 0.1, 1.0, 10.0, 100.0
 _DEGREES = 2, 3, 4
-_PASSED_ON = "kernel", "coef0", "tol", "class_weight", "multi_class", "n_jobs", "max_iter", "device"
+_PASSED_ON = "kernel", "coef0", "tol", "class_weight", "multi_class", "n_jobs", "max_iter"
 _GRID = check.NONE | check.Rule(
     lambda value: (
         isinstance(value, Sequence | np.ndarray) and not isinstance(value, str) and len(value) > 0
@@ -66,7 +66,7 @@ class SVCCV(ClassifierMixin, BaseEstimator):
         scores, the name of the one that decides. A callable picks an index from `cv_results_`.
     verbose : bool, default=False
         Show a progress bar on standard error.
-    kernel, coef0, tol, class_weight, multi_class, probability, max_iter, n_jobs, device
+    kernel, coef0, tol, class_weight, multi_class, probability, max_iter, n_jobs
         As in `SVC`. The kernel is one of the four built-in ones.
 
     Attributes
@@ -98,7 +98,6 @@ class SVCCV(ClassifierMixin, BaseEstimator):
     refit: Any = True
     verbose: bool = False
     n_jobs: int | None = None
-    device: str = "cpu"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -70,7 +70,6 @@ def _encode_estimator(
         "parameters": {
             key: encode(value, arrays, template or key == "estimator")
             for key, value in model.get_params(deep=False).items()
-            if key != "device"  # The machine that loads the file may have no GPU.
         },
     }
     if template:

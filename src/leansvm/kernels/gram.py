@@ -2,8 +2,6 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Protocol
 
 import numpy as np
 
@@ -28,15 +26,8 @@ _LEAST_TASK, _MOST_TASK = 2e7, 1e9
 _COPY_COST = 60
 
 
-class Measured(Protocol):
-    @property
-    def half_norms(self) -> np.ndarray: ...
-
-
-def prepared[Stored: Measured](
-    kernel: Kernel, X: Matrix, store: Callable[[Frame, Matrix], Stored]
-) -> tuple[Activation, Frame, Stored]:
-    """These rows as `store` keeps them for compiled code, and what makes kernel values of them."""
+def prepared(kernel: Kernel, X: Matrix) -> tuple[Activation, Frame, Rows]:
+    """These rows as compiled code takes them, and what turns them into kernel values."""
     slope = {"linear": 1.0, "rbf": 2 * kernel.gamma / math.log(2)}.get(
         str(kernel.name), kernel.gamma
     )
@@ -44,10 +35,10 @@ def prepared[Stored: Measured](
     half = math.frexp(slope)[1] // 2
     scale, factor = math.ldexp(bool(slope), half), math.ldexp(slope, -2 * half) or 1.0
     frame = Frame.suiting(X, scale, movable=kernel.name == "rbf")
-    rows = store(frame, X)
+    rows = frame.store(X)
     if kernel.name == "rbf" and rows.half_norms.max(initial=0) > FAR:
         frame = frame.for_far_rows(X)
-        rows = store(frame, X)
+        rows = frame.store(X)
     if kernel.name == "linear":
         return LINEAR, frame, rows
     kind = {"rbf": RBF, "poly": POWER, "sigmoid": TANH}[str(kernel.name)]
@@ -136,18 +127,22 @@ class ComputedGram(Gram):
     """The kernel matrix of rows with features."""
 
     def __init__(self, kernel: Kernel, X: Matrix) -> None:
-        activation, _, rows = prepared(kernel, X, Frame.store)
+        activation, _, rows = prepared(kernel, X)
         self._hold(kernel, activation, rows)
 
     def _hold(self, kernel: Kernel, activation: Activation, rows: Rows) -> None:
         self._activation, self.rows = activation, rows
         self.sizes = sizes(activation, rows.half_norms)
-        self.definite = activation.definite
+        self.definite = activation.kind == RBF or (
+            activation.kind == POWER and activation.offset >= 0
+        )
         self._roundings: dict[int, np.ndarray] = {}
         self.cost = value_cost(rows)
         # Where values are dear, one more round costs less than a block that is mostly idle.
         self.block_sizes = 1024 if self.cost < 150 else 384, 8192
-        require_finite(kernel, rows.half_norms, self.sizes)
+        # The solver multiplies kernel values by each other, so their squares have to be finite.
+        if not (rows.half_norms.max() < 1e130 and self.sizes.max() < 1e72):
+            raise overflow(kernel)
 
     def block(
         self, which: np.ndarray, like: np.ndarray, team: Team, space: Space | None = None
@@ -175,12 +170,6 @@ class ComputedGram(Gram):
         if like.itemsize not in self._roundings:
             self._roundings[like.itemsize] = roundings(self._activation, self.rows, like)
         return self._roundings[like.itemsize]
-
-
-def require_finite(kernel: Kernel, half_norms: np.ndarray, sizes: np.ndarray) -> None:
-    """The solver multiplies kernel values by each other, so their squares have to be finite."""
-    if not (half_norms.max() < 1e130 and sizes.max() < 1e72):
-        raise overflow(kernel)
 
 
 def overflow(kernel: Kernel) -> ValueError:

@@ -49,24 +49,13 @@ def sizes(activation: Activation, half_norms: np.ndarray) -> np.ndarray:
 def roundings(activation: Activation, rows: Rows, like: np.ndarray) -> np.ndarray:
     """e for each row."""
     entries = rows.width if rows.dense else rows.starts[1:] - rows.starts[:-1]
-    return roundings_of(activation, rows.half_norms, entries, like, differences=rows.dense)
-
-
-def roundings_of(
-    activation: Activation,
-    half_norms: np.ndarray,
-    entries: np.ndarray | int,
-    like: np.ndarray,
-    differences: bool,
-) -> np.ndarray:
-    """e for rows of so many entries. `differences` says that float64 takes them for all rows."""
     grain = unit(like) * (1 + np.sqrt(entries) / 16)
     if activation.kind != RBF:
         power = activation.degree if activation.kind == POWER else 1
-        return grain * power * sizes(activation, half_norms)
-    reach = activation.factor * half_norms
+        return grain * power * sizes(activation, rows.half_norms)
+    reach = activation.factor * rows.half_norms
     if like.itemsize == 8:
-        reach = np.minimum(np.sqrt(reach) if differences else reach, 2 * FAR)
+        reach = np.minimum(np.sqrt(reach) if rows.dense else reach, 2 * FAR)
     return grain * (1 + reach)
 
 

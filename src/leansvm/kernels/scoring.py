@@ -92,9 +92,7 @@ class _ManyOutputs:
     """Kernel values first, and then each output's few terms, in float64."""
 
     def __init__(self, machine: Machine) -> None:
-        self._activation, self._frame, support = prepared(
-            machine.kernel, machine.vectors, Frame.store
-        )
+        self._activation, self._frame, support = prepared(machine.kernel, machine.vectors)
         self._columns = interleave(support, np.arange(len(support.half_norms)), DOUBLE)
         self._weights, self._width = sparse.csr_array(machine.weights.T), machine.vectors.shape[1]
 
@@ -110,9 +108,7 @@ class _Expansion:
     def __init__(self, machine: Machine, error: float) -> None:
         support, weights = machine.vectors, machine.weights
         (count, self._outputs), self._width = weights.shape, support.shape[1]
-        self._activation, self._frame, self._support = prepared(
-            machine.kernel, support, Frame.store
-        )
+        self._activation, self._frame, self._support = prepared(machine.kernel, support)
         self._order = mixing(count)
         if self._outputs == 1:
             self._weights = single_weights(weights.toarray().ravel()[self._order].astype(float))

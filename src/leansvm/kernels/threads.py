@@ -73,9 +73,6 @@ class Team:
         """A team of one, for a job that runs beside others. It is cancelled with this team."""
         return Team(1, self._cancelled)
 
-    def cancel(self) -> None:
-        self._cancelled.set()
-
     def check(self) -> None:
         if self._cancelled.is_set():
             raise Cancelled
@@ -94,7 +91,7 @@ class Team:
                     results[place] = function(items[place])
             except BaseException as failure:
                 failures.append(failure)
-                self.cancel()
+                self._cancelled.set()
 
         try:
             helping = [self._helpers.submit(work) for _ in range(min(self.size, len(items)) - 1)]
@@ -103,7 +100,7 @@ class Team:
                 if not helper.cancel():  # One that has not woken yet has nothing left to do.
                     helper.result()
         except BaseException:
-            self.cancel()
+            self._cancelled.set()
             raise
         if failures:
             raise failures[0]

@@ -49,11 +49,6 @@ class Activation(NamedTuple):
     offset: float
     degree: int
 
-    @property
-    def definite(self) -> bool:
-        """Whether its kernel is sure to be positive semidefinite."""
-        return self.kind == RBF or (self.kind == POWER and self.offset >= 0)
-
 
 class Block(NamedTuple):
     """Where `sweep` puts kernel values: K[i, j] at `values[j * stride + offset + i]`.

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from leansvm.estimators.dask.input import is_dask
-from leansvm.estimators.extras import with_extra
+from leansvm.estimators.dask.input import cluster_module, is_dask
 from leansvm.estimators.fitting import validation as check
 from leansvm.estimators.svc import SVC
 from leansvm.model.matrices import Matrix, RowsLike
@@ -89,7 +88,7 @@ class WholeSelector(ModelSelector):
         if not is_dask(X):
             return super().fit(X, y)
         self._check_parameters()
-        cluster = with_extra("dask", "selection.on_cluster")
+        cluster = cluster_module("leansvm.selection.on_cluster")
         with cluster.partitioned(self, X, y, None) as data:
             self._fit_source(cluster.OnCluster(data))
         return self
@@ -100,7 +99,7 @@ class WholeSelector(ModelSelector):
             return super().fit_resample(X, y)
         places, cluster = (
             self.fit(X, y).sample_indices_,
-            with_extra("dask", "selection.on_cluster"),
+            cluster_module("leansvm.selection.on_cluster"),
         )
         return cluster.computed(X, places), cluster.computed(y, places)
 

@@ -105,25 +105,28 @@ def solve(
     max_steps: int | None = None,
     report: Report = lambda gap: None,
     space: Space | None = None,
-    plan: Plan[Pool] | None = None,
 ) -> Solution:
-    """Solve a problem whose rows are in memory. With another `plan`, residuals are in float64."""
+    """Solve a problem whose rows are in memory."""
     count = len(problem.rows)
     if not count:
         return Solution(problem.start, 0.0, 0.0, 0.0, 0.0, 0, 0, Status.OPTIMAL)
     tiny = count <= TINY and max_steps is None
     if tiny and (found := solve_small(gram, problem, _goal(count, tol), tol, team)):
         return found
-    noise = 0.0 if plan else single_noise(gram, problem)
+    # Float32 comes first wherever its rounding is small beside the margin.
+    largest = gram.sizes[problem.rows].max()
+    noise = gram.rounding(SINGLE)[problem.rows].mean() * largest + 1e-38
+    noise *= np.max(problem.upper - problem.lower)
+    coarse = count > TINY and noise * count**0.5 < 0.125 and 1e-6 < largest < 1e6
     limits = step_limit(count, max_steps), _ceiling(gram, problem)
     repeats = bool(np.bincount(problem.rows).max() > 1)
-    work = Work(gram, team, SINGLE if noise else DOUBLE, *limits, repeats, space or Space())
+    work = Work(gram, team, SINGLE if coarse else DOUBLE, *limits, repeats, space or Space())
     if isinstance(gram, LinearGram) and count > gram.block_sizes[0] and not problem.split:
         start, work.kernel_values = head_start(gram, problem, _goal(count, tol), team)
         problem = problem._replace(start=start)
 
-    pool = WholePool(work, problem, 24 * noise)
-    state, status = converge(pool, tol, plan or plan_blocks, report)
+    pool = WholePool(work, problem, 24 * noise if coarse else 0.0)
+    state, status = converge(pool, tol, _plan, report)
     top, _ = widest_ends(pool.lower, pool.upper, pool.b, pool.r, pool.errors)
     error = 2 * (top - state.groups[0].top) if np.isfinite(top) else 0.0
     return solution(problem, pool.b, pool.r, state, work.steps, work.kernel_values, status, error)
@@ -133,33 +136,15 @@ def _goal(count: int, tol: float) -> float:
     return min(tol, FULL_PRECISION) if count <= TINY else tol
 
 
-def single_noise(gram: Gram, problem: Problem | Pool) -> float:
-    """What float32 does to one term of a residual, or 0 if that is not small beside the margin."""
-    count, largest = len(problem.rows), gram.sizes[problem.rows].max()
-    noise = gram.rounding(SINGLE)[problem.rows].mean() * largest + 1e-38
-    noise *= np.max(problem.upper - problem.lower)
-    return noise if count > TINY and noise * count**0.5 < 0.125 and 1e-6 < largest < 1e6 else 0.0
-
-
-def part_size(count: int, state: State, block_sizes: tuple[int, int]) -> tuple[int, bool]:
-    """How many of so many rows to take, and whether they go through the loop again.
-
-    A quarter of many rows does, and few rows are solved as a block.
-    """
+def _plan(pool: Pool, state: State, tol: float) -> tuple[int, Method]:
+    """A quarter of many rows goes through the loop again, and few rows are solved as a block."""
+    gram, count = pool.work.gram, len(pool)
     # All free rows should fit, or each round would undo much of the one before.
     wanted = int(1.5 * state.free) + min(2 * state.violators, state.free)
-    block = min(max(wanted, block_sizes[0]), block_sizes[1])
+    block = min(max(wanted, gram.block_sizes[0]), gram.block_sizes[1])
     if count // 4 > 2 * block:
-        return count // 4, True
-    return count if count <= 1.25 * block else block, False
-
-
-def plan_blocks(pool: Pool, state: State, tol: float) -> tuple[int, Method]:
-    """The usual `Plan` for rows in memory."""
-    gram, count = pool.work.gram, len(pool)
-    size, nested = part_size(count, state, gram.block_sizes)
-    if nested:
-        return size, lambda part, goal: improve(part, goal, plan_blocks)
+        return count // 4, lambda part, goal: improve(part, goal, _plan)
+    size = count if count <= 1.25 * block else block
     # Steps that are cheap beside the round's update of all rows may save another round.
     spare = int(0.002 * gram.cost * gram.effort(count, size) / size)
     return size, lambda part, goal: solve_block(part, goal, AIM * tol, spare)

@@ -1,6 +1,5 @@
 """Asking a model about rows, and scoring its answers where they have labels."""
 
-from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,8 +9,6 @@ from leansvm.workflows.options.base import Flag, Source
 from leansvm.workflows.options.common import (
     DataArgument,
     DataOptions,
-    Device,
-    DeviceOption,
     ModelArgument,
     Task,
     labelled,
@@ -29,7 +26,6 @@ class EvaluateOptions(DataOptions):
     proba: Annotated[
         bool, Flag("--proba", "--probability", help="Write each class's probability, as CSV.")
     ] = False
-    device: DeviceOption = None
 
 
 def evaluate(model: Source, source: Source, y: Source = None, **options: object) -> Result:
@@ -73,12 +69,6 @@ def run(model: ModelArgument, source: DataArgument, options: EvaluateOptions) ->
         check_targets(data.y, name_of(source))
     check_output(output, data.files if fitted is model else (Path(model), *data.files))
 
-    if options.device is not None:
-        fitted = deepcopy(fitted) if fitted is model else fitted
-        if hasattr(core := steps_of(fitted)[-1], "device"):
-            core.device = options.device.value
-        elif options.device == Device.cuda:
-            raise ValueError("--device cuda is for leansvm's own kernel models, not --l1 or LIBSVM")
     predicted = fitted.predict(data.X)
     table = fitted.predict_proba(data.X).tolist() if options.proba else None
     scored = None if task == Task.outliers else labelled_rows(data, name_of(source))

@@ -6,15 +6,13 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from leansvm.estimators.extras import with_extra
 from leansvm.estimators.fitting.progress import gap_bar
 from leansvm.kernels.gram import DOUBLE, Gram
 from leansvm.kernels.linear import LinearGram
 from leansvm.kernels.stored import StoredGram, stored
 from leansvm.kernels.threads import Team, thread_count
 from leansvm.model.affine import Affine
-from leansvm.solvers.outer import Plan, solve
-from leansvm.solvers.pool import Pool
+from leansvm.solvers.outer import solve
 from leansvm.solvers.problem import Problem, Solution, Status
 from leansvm.solvers.salvage import Attempt, can_be_salvaged, salvaged, untamed
 from leansvm.solvers.tiny import TINY
@@ -50,8 +48,6 @@ class Solver(NamedTuple):
     team: Team
     max_steps: int | None
     report: Callable[[float], None]
-    #: Makes the plan of one solution, where that is not the usual one.
-    plans: Callable[[], Plan[Pool]] | None = None
 
     def solve(self, problem: Problem, tol: float) -> Solution:
         """The optimum, or else the best model to be had."""
@@ -63,7 +59,7 @@ class Solver(NamedTuple):
                 return salvaged(problem, last, None, lambda _: last)
 
             def attempt(taming: Affine) -> Attempt:
-                tamed = self._replace(gram=LinearGram(taming(linear.X)), plans=None)
+                tamed = self._replace(gram=LinearGram(taming(linear.X)))
                 return tamed._attempt(problem, tamed._solved(problem, tol), tol)
 
             return salvaged(problem, last, linear.X, attempt)
@@ -91,8 +87,7 @@ class Solver(NamedTuple):
             figures = np.zeros((4, len(rows)))
             figures[:, places] = problem.targets, problem.lower, problem.upper, problem.start
             problem = Problem(rows, *figures)
-        plan = self.plans() if self.plans else None
-        found = solve(self.gram, problem, tol, self.team, self.max_steps, self.report, plan=plan)
+        found = solve(self.gram, problem, tol, self.team, self.max_steps, self.report)
         return found._replace(coefficients=found.coefficients[places])
 
     def fit(self, problem: Problem, tol: float) -> Fit:
@@ -119,7 +114,6 @@ class JobSettings(Protocol):
     tol: float
     max_iter: int
     n_jobs: int | None
-    device: str
     verbose: bool
 
 
@@ -133,14 +127,12 @@ def run_jobs[Result](
     """Call `job(solver, k)` for each set of rows, on which it will solve `solves` problems.
 
     Many jobs run side by side, and few run one by one on all threads.
-    On a GPU, all run side by side.
     """
     if not row_sets:
         return []
     team = Team(thread_count(settings.n_jobs))
     sizes = [len(rows) for rows in row_sets]
-    on_gpu = settings.device == "cuda"
-    many = not on_gpu and len(sizes) >= 2 * team.size and max(sizes) ** 2 * gram.cost > 1e7
+    many = len(sizes) >= 2 * team.size and max(sizes) ** 2 * gram.cost > 1e7
     inner = team.alone() if many else team
     max_steps = None if settings.max_iter == -1 else settings.max_iter
     # A problem costs about a third of its kernel matrix, and a tiny one all of it.
@@ -155,16 +147,12 @@ def run_jobs[Result](
 
     with gap_bar(len(sizes), settings.tol, settings.verbose) as report:
 
-        def run(k: int, plans: Callable[[], Plan[Pool]] | None = None) -> Result:
+        def run(k: int) -> Result:
             own = gram if shared else stored(gram, row_sets[k], solves / 3, _OWN_ROOM, inner)
-            result = job(Solver(own, inner, max_steps, lambda gap: report(k, gap), plans), k)
+            result = job(Solver(own, inner, max_steps, lambda gap: report(k, gap)), k)
             report(k, 0.0)
             return result
 
         longest_first = np.argsort(sizes, kind="stable")[::-1].tolist()
-        if on_gpu:
-            search = with_extra("gpu", "gpu.search")
-            results = search.side_by_side(gram, team, {k: sizes[k] for k in longest_first}, run)
-        else:
-            results = team.map(run, longest_first) if many else list(map(run, longest_first))
+        results = team.map(run, longest_first) if many else list(map(run, longest_first))
     return [results[place] for place in np.argsort(longest_first)]

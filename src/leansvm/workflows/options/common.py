@@ -27,11 +27,7 @@ type DownlinkOption = Annotated[
     float,
     Flag(min=0, metavar="SHARE", help="Models may cost this share of the bytes that are saved."),
 ]
-type DeviceOption = Annotated[
-    Device | None, Flag(help="cuda is an NVIDIA GPU, with the extra gpu.  [default: cpu]")
-]
 
-Device = StrEnum("Device", ["cpu", "cuda"])
 KernelName = StrEnum("KernelName", ["rbf", "linear", "poly", "sigmoid", "precomputed"])
 Scale = StrEnum("Scale", ["auto", "none", "standard", "max"])
 MultiClass = StrEnum("MultiClass", ["ovo", "ovr"])

@@ -8,15 +8,7 @@ from typing import Annotated, Any, ClassVar
 
 from leansvm.formats import FORMATS
 from leansvm.workflows.options.base import Flag
-from leansvm.workflows.options.common import (
-    Device,
-    DeviceOption,
-    KernelName,
-    Scale,
-    Task,
-    TrainingOptions,
-    given,
-)
+from leansvm.workflows.options.common import KernelName, Scale, Task, TrainingOptions, given
 
 Format = StrEnum("Format", list(FORMATS))  # type: ignore[misc]
 OWN_FORMAT = Format("leansvm")
@@ -60,7 +52,7 @@ class TrainOptions(TrainingOptions):
         int | None,
         Flag(min=10, metavar="N", help="Tune on a sample of N rows.  [default: 10000]"),
     ] = None
-    device: DeviceOption = None
+
     scheduler: Annotated[
         str | None,
         Flag(metavar="ADDRESS|local", help="Train on this Dask cluster, or on a new local one."),
@@ -93,8 +85,6 @@ class TrainOptions(TrainingOptions):
             self._refuse("a precomputed kernel", "pca", "tune", "scheduler")
             if self.scale not in (Scale.auto, Scale.none):
                 self._refuse("a precomputed kernel", "scale")
-        if self.device == Device.cuda:
-            self._refuse("--device cuda", "l1", "scheduler")
         if self.tune and self.l1 == 0:
             raise ValueError("--tune tries multiples of --l1, which must be above 0")
         if self.scheduler is not None and self.report is not None:
@@ -112,8 +102,6 @@ class TrainOptions(TrainingOptions):
         """The name of the estimator, and the parameters that the user gave it."""
         name, parameters = super().recipe()
         parameters |= given(nu=self.nu, epsilon=self.epsilon, probability=self.probability or None)
-        if self.device == Device.cuda:
-            parameters["device"] = "cuda"
         if self.task == Task.outliers:
             return "OneClassSVM", {"nu": OUTLIER_SHARE} | parameters
         name = "SVR" if self.task == Task.regress else name

@@ -1,1 +1,0 @@
-"""Kernel values and the outer loop on an NVIDIA GPU, in PyTorch and Triton."""
