@@ -171,10 +171,8 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelEstimator):
         places = np.empty(len(codes), np.int64)
         places[support] = np.arange(len(support))
         if solved is None:
-            dual_coef, outcomes = (
-                np.zeros((contests.n_lines, len(support))),
-                np.zeros(len(contests), OUTCOME),
-            )
+            dual_coef = np.zeros((contests.n_lines, len(support)))
+            outcomes = np.zeros(len(contests), OUTCOME)
         else:
             dual_coef, outcomes = solved[0].take(support, axis=1), solved[1]
         for k, fit in fits.items():

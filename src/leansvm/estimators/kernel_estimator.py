@@ -103,10 +103,8 @@ class KernelEstimator(BaseEstimator):
         else:
             self.support_vectors_ = X[support]
         solutions = {k: fit.solution for k, fit in fits.items()}
-        self.intercept_, self.optimality_gap_ = (
-            outcomes["intercept"].copy(),
-            float(outcomes["gap"].max()),
-        )
+        self.intercept_ = outcomes["intercept"].copy()
+        self.optimality_gap_ = float(outcomes["gap"].max())
         self.n_passes_ = float(outcomes["kernel_values"].sum() / max(1, outcomes["one_pass"].sum()))
         self._prepared: list[Scorer] = []
         self.__dict__.pop("coef_", None)

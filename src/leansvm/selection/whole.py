@@ -97,10 +97,8 @@ class WholeSelector(ModelSelector):
         """Return the chosen rows and their labels, as they came in. Dask's come back computed."""
         if not is_dask(X):
             return super().fit_resample(X, y)
-        places, cluster = (
-            self.fit(X, y).sample_indices_,
-            cluster_module("leansvm.selection.on_cluster"),
-        )
+        places = self.fit(X, y).sample_indices_
+        cluster = cluster_module("leansvm.selection.on_cluster")
         return cluster.computed(X, places), cluster.computed(y, places)
 
     def _fit(self, X: Matrix, labels: check.Labels) -> None:

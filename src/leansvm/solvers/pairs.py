@@ -47,10 +47,8 @@ def solve_pairs(
         )
     figures = (each[rows] for each in (costs, gram.sizes, gram.rounding(DOUBLE)))
     classes = SmallClasses(starts, next(figures), next(figures), next(figures), within)
-    coefficients, outcomes = (
-        np.zeros((count - 1, len(costs))),
-        np.zeros(count * (count - 1) // 2, OUTCOME),
-    )
+    coefficients = np.zeros((count - 1, len(costs)))
+    outcomes = np.zeros(count * (count - 1) // 2, OUTCOME)
     outcomes["gap"] = np.nan
     shares = np.split(outcomes, np.cumsum(np.arange(count - 1, 1, -1)))
 

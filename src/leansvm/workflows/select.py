@@ -63,14 +63,10 @@ def run(source: DataArgument, options: SelectOptions) -> Result:
     facts |= {key: described[key] for key in _MODEL_KEYS if key in described} | {
         "indices": positions
     }
-    lines, what = (
-        _lines(facts, summarise(described, data.first_index)),
-        "indices" if indices else "rows",
-    )
-    text, remarks = (
-        two_columns(lines),
-        [f"Wrote the {what} to {output}." if output else "Add -o FILE to write the rows."],
-    )
+    lines = _lines(facts, summarise(described, data.first_index))
+    what = "indices" if indices else "rows"
+    text = two_columns(lines)
+    remarks = [f"Wrote the {what} to {output}." if output else "Add -o FILE to write the rows."]
     if indices and output is None:
         text, remarks = listed, [f"{name}: {value}" for name, value in lines.items()]
     page = page_of("select", source, data, rows, model, scoring, facts, lines)

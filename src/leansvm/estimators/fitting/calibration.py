@@ -99,10 +99,8 @@ def _newton(
             best, a, c = loss, a - a_step, c - c_step
             hxx, hzz = hxx * (1 + 1e-12) + 1e-30, hzz * (1 + 1e-12) + 1e-30
             determinant = hxx * hzz - hxz * hxz
-            a_step, c_step = (
-                (hzz * gx - hxz * gz) / determinant,
-                (hxx * gz - hxz * gx) / determinant,
-            )
+            a_step = (hzz * gx - hxz * gz) / determinant
+            c_step = (hxx * gz - hxz * gx) / determinant
             promised = gx * a_step + gz * c_step
         else:
             a_step, c_step, promised = a_step / 2, c_step / 2, promised / 2

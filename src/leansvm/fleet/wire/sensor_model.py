@@ -59,10 +59,8 @@ class SensorModel:
         if self.model.kernel is None:
             return Scorer(Machine.of_planes(self._weights, self._intercepts))
         codes = np.array([self.codes[label] for label, _ in self.model.vectors])
-        weights, vectors = (
-            self._contests.weights(self._weights.T, codes),
-            self._scaled(self._vectors),
-        )
+        weights = self._contests.weights(self._weights.T, codes)
+        vectors = self._scaled(self._vectors)
         return Scorer(
             Machine(Kernel(*self.model.kernel), vectors, weights, self._intercepts), ROUNDING
         )

@@ -81,11 +81,9 @@ def repair(
     sides = np.append(0.0, np.sign(z[1:]))
     inside = np.where(np.abs(slack) < _ON_MARGIN, dual > 0.5, slack > 0)
     inside[near[:count]] = False
-    used, pinned, slack = (
-        np.resize(used, room),
-        np.resize(near, room),
-        1 - z[:count] @ lines[:count],
-    )
+    used = np.resize(used, room)
+    pinned = np.resize(near, room)
+    slack = 1 - z[:count] @ lines[:count]
 
     X = X.view()
     X.flags.writeable = False  # Numba would compile once more for writable arrays.
