@@ -143,7 +143,7 @@ def test_rows_added_one_by_one(problem):
 def test_new_rows_need_no_call_to_highs(monkeypatch, width, separation):
     X, signs = blobs(150, width, separation=separation)
     solution = solve(X[:20], signs[:20], np.ones(20), 0.01)
-    monkeypatch.delattr(l1, "simplex")
+    monkeypatch.delattr("leansvm.solvers.l1.working_sets.simplex")
     for count in range(21, 151):
         solution = solve(X[:count], signs[:count], np.ones(count), 0.01, solution)
     assert_optimal(solution, X, signs, np.ones(150), 0.01)

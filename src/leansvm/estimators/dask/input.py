@@ -33,7 +33,7 @@ def cluster_module(name: str) -> Any:
 
 @check.in_one_step
 def fit_on_cluster(model: Any, recipe: str, X: Any, y: Any, sample_weight: Any) -> Any:
-    """Fit by the function of `cluster_fits` that is named."""
+    """Fit by the function of `fits` that is named."""
     check.check_parameters(model, model._rules)
     fits = cluster_module("leansvm.estimators.dask.fits")
     with fits.partitioned(model, X, y, sample_weight) as data:
