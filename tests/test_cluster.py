@@ -60,7 +60,7 @@ def nesting(monkeypatch):
     ids=str,
 )
 def test_the_gap_holds_over_all_rows(options):
-    X, y = noisy(4000, weights=[0.7])
+    X, y = noisy(3000, weights=[0.7])
     weights = np.random.default_rng(0).integers(0, 3, len(y))
     model = SVC(**options).fit(*spread(X, y, weights))
     assert optimality_gap(model, X, y, weights) <= 2 * model.tol

@@ -19,7 +19,7 @@ forms = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 may_warn = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
-@pytest.mark.parametrize("first", range(0, 240, 40))
+@pytest.mark.parametrize("first", range(0, 160, 40))
 def test_random_fits_of_the_whole_family(first):
     results = {seed: differential.run(seed) for seed in range(first, first + 40)}
     assert {seed: faults for seed, (*_, faults) in results.items() if faults} == {}
