@@ -4,16 +4,18 @@ BIN = $(VENV)/bin
 # Naming another Python makes the environment anew.
 INSTALLED := $(VENV)/installed-$(shell $(PYTHON) -c 'import sys; print(sys.implementation.cache_tag)')
 
-.PHONY: demo test lint
+.PHONY: demo test test-all lint
 
 demo: $(INSTALLED)
 	$(BIN)/leansvm train digits
 	$(BIN)/leansvm select digits --budget 100
 
+test: CHOSEN = -m 'not slow'
+
 # Idle threads of BLAS and LIBSVM would spin on the cores that the other tests need.
-test: $(INSTALLED)-test
+test test-all: $(INSTALLED)-test
 	OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive \
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(CHOSEN)
 
 lint: $(INSTALLED)-test
 	$(BIN)/ruff check .

@@ -100,6 +100,7 @@ def test_a_stopped_child_keeps_its_earlier_findings():
     assert in_child(overrun) == {"started": True}
 
 
+@pytest.mark.slow
 def test_the_family_suite_compares_outputs():
     X, y = blobs(3)
     labels = {"svr-cal_housing": X[:, 0] ** 2}
@@ -139,6 +140,7 @@ def test_only_a_peer_without_a_build_is_left_out_unasked(monkeypatch):
     assert chosen_peers("scikit-learn", wanted) == ["scikit-learn"]
 
 
+@pytest.mark.slow
 def test_the_command_prints_tables_though_a_workload_fails(tmp_path):
     arguments = [str(tmp_path), "a9a", "gauss-50k", "--rows", "300", "--peers", "scikit-learn"]
     command = [sys.executable, "-m", "benchmarks", *arguments]

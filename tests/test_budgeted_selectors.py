@@ -74,6 +74,7 @@ def test_as_good_as_several_times_as_many_random_rows(selector, times):
     assert found.score(*test) >= random_score(model, 30 * times, X, y, *test) - 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("selector", [CompactSelector, StreamSelector])
 @pytest.mark.parametrize(
     "model",

@@ -155,6 +155,7 @@ def test_prediction_is_lazy_and_outlives_a_refit():
             assert np.allclose(found.compute(), wanted, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_probabilities_are_as_good_as_in_memory():
     X, y = noisy(4000, flip_y=0.1)
     model = SVC(probability=True, gamma="knn").fit(*spread(X[:3000], y[:3000]))
@@ -222,6 +223,7 @@ def test_the_support_rows_give_the_same_model(estimator):
     assert np.abs(selector.decision_function(X) - expected).max() < 0.02
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("budget", [10, None])
 def test_compact_rows_of_a_data_frame(budget):
     X, y = gaussian(5000, seed=0)
@@ -299,6 +301,7 @@ def test_ctrl_c_frees_the_cluster(client, monkeypatch):
     assert optimality_gap(model.fit(*spread(X, y)), X, y) <= 2 * model.tol
 
 
+@pytest.mark.slow
 def test_a_killed_worker_costs_only_time(client, nesting, monkeypatch):
     X, y = gaussian(5000, seed=0)
 

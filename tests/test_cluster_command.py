@@ -57,6 +57,7 @@ def both(run, client):
     return both
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", ["", "--task regress", "--l1 0.01 --classes 3,20", "--tune --pca 2 --gamma 1"]
 )
@@ -66,6 +67,7 @@ def test_parquet_parts_give_the_model_of_memory(both, options):
     both(f"{write(table, cuts=(0, 0, 300, 307, 650, None))} --test test.parquet {options}", table)
 
 
+@pytest.mark.slow
 def test_text_parts_with_missing_labels_are_cross_validated(both):
     table = frame().drop(columns="name").query("label > 3")
     table["label"] = table.label.map({10: "ten", 20: "twenty"}).mask(table.index % 90 == 0)
@@ -78,6 +80,7 @@ def test_other_formats_are_sent_to_the_workers(both):
     both("wine --test wine", np.eye(13))
 
 
+@pytest.mark.slow
 def test_a_sample_prepares_the_columns_and_all_rows_train(run, client, monkeypatch):
     monkeypatch.setattr(parts, "SAMPLE_CELLS", 0)
     monkeypatch.setattr(parts, "LEAST_SAMPLE", 300)
@@ -128,6 +131,7 @@ def test_options_that_need_all_rows_in_memory_are_refused(run, options):
     assert result.code == 1 and "--scheduler" in result.err
 
 
+@pytest.mark.slow
 def test_the_documented_tls_settings_work(run):
     security = distributed.Security.temporary()
     Path("cluster.pem").write_text(security.tls_ca_file)

@@ -29,12 +29,14 @@ def having(find):
 
 
 # The fleet's example needs a broker, so the fleet's tests run it.
+@pytest.mark.slow
 @pytest.mark.parametrize("page", having(lambda p: blocks(p, "python") and p.name != "fleet.md"))
 def test_the_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(blocks(page, "python")), {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", having(self_contained_commands))
 def test_the_commands_run(page, run, monkeypatch):
     # On all their rows, the searches take minutes.

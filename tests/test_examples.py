@@ -40,6 +40,7 @@ def share(cell):
     return float(cell.partition("%")[0]) / 100
 
 
+@pytest.mark.slow
 def test_sample_selection(example):
     tables = run_study(example, "sample-selection")
     accuracy = {(data, method): share(cell) for data, method, _, cell in tables["methods"]}

@@ -98,6 +98,7 @@ def listening(broker, topic, on_message):
         client.loop_stop()
 
 
+@pytest.mark.slow
 def test_the_hub_has_the_chosen_rows_whoever_is_killed(start, broker, tmp_path):
     (X, y), (Z, z), (L, late) = blobs(3000), blobs(2000, 1), blobs(1000, 2)
     for name, rows in ("file", (X, y)), ("late", (L, late)):
@@ -192,6 +193,7 @@ def test_a_second_hub_is_refused_and_the_first_carries_on(start, broker, tmp_pat
         assert first.rows == 50
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
 def test_a_full_disk_is_a_clear_error_and_loses_nothing(start, broker, tmp_path):
     """A limit on the size of a process's files stands in for the disk."""

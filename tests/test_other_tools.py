@@ -80,6 +80,7 @@ def test_the_version_is_told(run):
     assert leansvm.__version__ == version("leansvm")
 
 
+@pytest.mark.slow
 def test_compiled_code_is_renewed_after_an_edit_elsewhere_or_damage_to_the_cache(tmp_path):
     shutil.copytree(
         Path(leansvm.__file__).parent,

@@ -79,6 +79,7 @@ assert model.fit(X[:500], y[:500]).score(X[:500], y[:500]) > 0.9
 """)
 
 
+@pytest.mark.slow
 @posix
 def test_memory_levels_off():
     run("""
@@ -109,12 +110,14 @@ assert (model.decision_function(X) == expected).all()
 FIT = "from leansvm import SVC; print(SVC().fit([[0], [1]], [0, 1]).predict([[2]]))"
 
 
+@pytest.mark.slow
 def test_only_the_first_process_compiles_and_it_says_so(tmp_path):
     first, second = (run(FIT, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))
     assert first.stderr.count("compiling") == 1 and second.stderr == ""
     assert first.stdout == second.stdout == "[1]\n"
 
 
+@pytest.mark.slow
 def test_it_runs_where_no_cache_can_be_written():
     # This locator serves only notebook cells, so Numba finds no place for a cache.
     assert run(FIT, NUMBA_CACHE_LOCATOR_CLASSES="IPythonCacheLocator").stdout == "[1]\n"

@@ -84,6 +84,7 @@ def test_hinge_rule_with_kernels(parameters, classes, form):
     assert selector.sample_indices_.tolist() == hinge_rule(judge, X, y, 0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("classes", "form"), [(2, sparse.csr_array), (3, np.asarray)])
 @pytest.mark.parametrize("class_weight", [None, "balanced", {1: 3}])
 def test_hinge_rule_with_l1(class_weight, classes, form):
