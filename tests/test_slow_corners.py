@@ -60,3 +60,10 @@ def test_unused_columns_change_nothing_and_cost_nothing(kernel, scale):
     tracemalloc.stop()
     np.testing.assert_allclose(found, expected, atol=1e-5)
     assert kernel == "linear" or peak < 8e6
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+def test_a_model_of_wide_sparse_rows_scores_dense_ones(kernel):
+    X = sparse.random_array((60, 70_000), density=3e-4, rng=0, format="csr")
+    model = SVC(kernel=kernel, gamma=0.1, coef0=1).fit(X[:40], np.arange(40) % 2)
+    np.testing.assert_allclose(model.decision_function(X.toarray()), model.decision_function(X))

@@ -100,8 +100,6 @@ class Frame(NamedTuple):
                 held.sum_duplicates()
             values = np.multiply(held.data[: held.nnz], self.scale, dtype=float)
             features, starts = held.indices.astype(np.uint32), held.indptr.astype(np.int64)
-            if len(self.features):
-                features, width = self._renumbered(features)
         else:
             # Numba would compile once more for each layout and for writable arrays.
             X = np.ascontiguousarray(as_dense(X)).view()
@@ -112,6 +110,8 @@ class Frame(NamedTuple):
             features = np.empty(0 if self.dense else X.size + 1, np.uint32)
             _from_dense(X, origin, self.scale, values, features, starts)
             values, features = values[: starts[-1]], features[: starts[-1]]
+        if len(self.features):
+            features, width = self._renumbered(features)
         half_norms = np.empty(count)
         _half_norms(values, starts, half_norms)
         return Rows(values, features, starts, half_norms, width, self.dense)
