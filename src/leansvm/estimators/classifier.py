@@ -28,10 +28,8 @@ from leansvm.estimators.kernel_estimator import KernelEstimator
 from leansvm.kernels.gram import Gram
 from leansvm.model.contests import Contest, Contests
 from leansvm.model.matrices import RowsLike, as_dense
+from leansvm.solvers.pairs import Bulk
 from leansvm.solvers.problem import OUTCOME
-
-#: What `solve_pairs` returns.
-type Bulk = tuple[np.ndarray, np.ndarray]
 
 
 class Calibrated(NamedTuple):
@@ -83,7 +81,7 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelEstimator):
         left = (
             np.arange(len(self._planned))
             if solved is None
-            else np.flatnonzero(np.isnan(solved[1]["gap"]))
+            else np.flatnonzero(np.isnan(solved.outcomes["gap"]))
         )
         binaries = rows.binaries(self._planned, left)
 
@@ -164,7 +162,7 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelEstimator):
     ) -> None:
         """Set the fitted attributes."""
         fits, contests = {k: part.fit for k, part in parts.items()}, self._planned
-        used = np.zeros(len(codes), bool) if solved is None else solved[0].any(axis=0)
+        used = np.zeros(len(codes), bool) if solved is None else solved.coefficients.any(axis=0)
         for fit in fits.values():
             used[fit.support] = True
         support = np.flatnonzero(used)[np.argsort(codes[used], kind="stable")]
@@ -174,7 +172,7 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelEstimator):
             dual_coef = np.zeros((contests.n_lines, len(support)))
             outcomes = np.zeros(len(contests), OUTCOME)
         else:
-            dual_coef, outcomes = solved[0].take(support, axis=1), solved[1]
+            dual_coef, outcomes = solved.coefficients.take(support, axis=1), solved.outcomes
         for k, fit in fits.items():
             lines = contests.lines(contests[k], codes[fit.support])
             dual_coef[lines, places[fit.support]], outcomes[k] = fit.coefficients, fit.outcome

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from leansvm.estimators.classifier import Bulk, Calibrated, KernelClassifier
+from leansvm.estimators.classifier import Calibrated, KernelClassifier
 from leansvm.estimators.dask.input import fit_on_cluster, is_dask
 from leansvm.estimators.fitting import validation as check
 from leansvm.estimators.fitting.binary import Binary, Start, WeightedRows
@@ -21,7 +21,7 @@ from leansvm.kernels.threads import Team, thread_count
 from leansvm.model.contests import Contest
 from leansvm.model.matrices import RowsLike
 from leansvm.solvers.formulations import classification, nu_classification
-from leansvm.solvers.pairs import solve_pairs
+from leansvm.solvers.pairs import Bulk, solve_pairs
 from leansvm.solvers.problem import Status
 from leansvm.solvers.tiny import TINY
 

@@ -138,16 +138,8 @@ def _from_memory(
     if y is not None and settings.target is not None and like is None:
         raise ValueError("give y or target=, not both")
     frame = FrameFile(X, y, like)
-    if (
-        not (
-            like
-            or settings.target is not None
-            or frame.target
-            or hasattr(X, "columns")
-            or frame.named
-        )
-        and labels
-    ):
+    is_frame = hasattr(X, "columns") or frame.named
+    if labels and not (like or is_frame or frame.target or settings.target is not None):
         raise ValueError("the data has no labels: give y, or target= for their column")
     settings = settings if frame.named else _counted_from_zero(settings)
     settings = replace(

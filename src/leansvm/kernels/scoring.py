@@ -119,9 +119,9 @@ class _Expansion:
 
         # SciPy's own operations would take longer than scoring a thousand rows.
         own = sizes(self._activation, self._support.half_norms)
-        lines = np.repeat(np.arange(count), np.diff(weights.indptr))
-        terms, self._terms = weights.data * own[lines], np.zeros(count)
-        np.maximum.at(self._terms, lines, np.abs(terms))
+        vectors = np.repeat(np.arange(count), np.diff(weights.indptr))
+        terms, self._terms = weights.data * own[vectors], np.zeros(count)
+        np.maximum.at(self._terms, vectors, np.abs(terms))
         self._length, self._peak = _longest(weights.indices, terms), self._terms.max(initial=0)
         self._repeats = 1.0
         in_range = max(own.max(initial=0), self._support.half_norms.max(initial=0)) < 1e15
@@ -130,7 +130,7 @@ class _Expansion:
             # Equal vectors have equal errors, so their weights add up before they are squared.
             if len(np.unique(self._support.half_norms)) < count:
                 kinds = np.unique(_probes(support), return_inverse=True)[1]
-                merged = sparse.csr_array((terms, (kinds[lines], weights.indices)), weights.shape)
+                merged = sparse.csr_array((terms, (kinds[vectors], weights.indices)), weights.shape)
                 self._repeats = max(1.0, _longest(merged.indices, merged.data) / self._length)
             if self._outputs == 1:
                 # A tile is added up in float32. Terms of one sign make its partial sums large.

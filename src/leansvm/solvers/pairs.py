@@ -28,14 +28,21 @@ class SmallClasses(NamedTuple):
     within: np.ndarray
 
 
+class Bulk(NamedTuple):
+    """Many problems that were solved at once. One that is left has a gap of NaN."""
+
+    #: Those of all rows, in the layout of `dual_coef_`.
+    coefficients: np.ndarray
+    #: An `OUTCOME` for each problem.
+    outcomes: np.ndarray
+
+
 def solve_pairs(
     gram: ComputedGram, members: list[np.ndarray], costs: np.ndarray, tol: float, team: Team
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Bulk:
     """Solve the pairs of classes with these rows, the first class positive.
 
-    Return the coefficients of all rows, in the layout of `dual_coef_`, and each pair's `OUTCOME`.
-    A pair that is not tiny, or that one run of SMO does not settle, has a gap of NaN and no
-    coefficients.
+    A pair is left if it is not tiny, or if one run of SMO does not settle it.
     """
     count = len(members)
     members = [own if len(own) < TINY else own[:0] for own in members]
@@ -58,7 +65,7 @@ def solve_pairs(
             _against_later(classes, first, across, tol, rows, coefficients, shares[first])
 
     team.map(against_later, range(count - 1))
-    return coefficients, outcomes
+    return Bulk(coefficients, outcomes)
 
 
 @compiled

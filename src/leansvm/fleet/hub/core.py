@@ -258,9 +258,8 @@ class Hub:
         published = self.trainer.published
         if len(self._codes) < 2:
             return Training.ONE_CLASS
-        if (
-            published.classes >= 2 and rows > SENSOR_MODEL_ROWS
-        ):  # Fits are long by now, and change little.
+        # Fits are long by now, and change little.
+        if published.classes >= 2 and rows > SENSOR_MODEL_ROWS:
             return Training.CURRENT
         recent = rows < GROWTH * published.rows and published.classes >= max(classes, 2)
         return Training.CURRENT if recent else Training.BEHIND
