@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from sklearn.decomposition import PCA
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, normalize
 
 from leansvm.files import gaussian, read
 
@@ -16,7 +16,7 @@ TEST_ROWS = 20_000
 
 
 class Data(NamedTuple):
-    """Training and test rows in float64, dense or CSR. Two classes are labelled -1 and 1."""
+    """Training and test rows, dense or CSR. Two classes are labelled -1 and 1."""
 
     X: Any
     y: np.ndarray
@@ -105,6 +105,41 @@ def _mnist_components(folder: Path) -> Data:
     return Data(reduce(X), y, reduce(X_test), y_test)
 
 
+def _embeddings(folder: Path, rows: int, flipped: float = 0.0, parity: bool = True) -> Data:
+    """Digits through a random layer and a rotation, at length 1."""
+    X, y, X_test, y_test = _mnist(folder)
+    random = np.random.default_rng(0)
+    layer, (rotation, _) = (
+        random.normal(size=(784, 512)),
+        np.linalg.qr(random.normal(size=(512, 512))),
+    )
+    own, test = (
+        normalize(((part - X.mean(axis=0)) @ layer).clip(0) @ rotation).astype(np.float32)
+        for part in (X[:rows], X_test)
+    )
+    if not parity:
+        return Data(own, y[:rows], test, y_test)
+    flips = random.random(rows) < flipped
+    return Data(own, _signs((y[:rows] % 2 == 1) != flips), test, _signs(y_test % 2 == 1))
+
+
+def _many_classes(folder: Path) -> Data:
+    random, y = np.random.default_rng(0), np.arange(5200) % 1000
+    X = random.normal(size=(1000, 20))[y] + random.normal(size=(len(y), 20))
+    return Data(X[:5000], y[:5000], X[5000:], y[5000:])
+
+
+def _hashed(folder: Path) -> Data:
+    """Each row has 20 of its class's 200 words, and 20 of any."""
+    random, y = np.random.default_rng(0), np.arange(3000) % 20
+    own = random.integers(2**24, size=(20, 200))[
+        y[:, None], random.random((3000, 200)).argsort()[:, :20]
+    ]
+    words = np.sort(np.hstack([own, random.integers(2**24, size=own.shape)]))
+    X = sparse.csr_matrix((np.ones(words.size), words.ravel(), 40 * np.arange(3001)), (3000, 2**24))
+    return Data(X[:2000], y[:2000], X[2000:], y[2000:])
+
+
 def _gauss(folder: Path, rows: int) -> Data:
     return Data(*gaussian(rows, seed=0), *gaussian(TEST_ROWS, seed=1))
 
@@ -154,6 +189,11 @@ WORKLOADS = {
     "gauss-50k": _kernel(partial(_gauss, rows=50_000), C=1),
     "letter": _kernel(_letter, C=16, gamma=4),
     "reuters": _kernel(_reuters, C=10),
+    "dense512": _kernel(partial(_embeddings, rows=30_000), C=10),
+    "dense512-noisy": _kernel(partial(_embeddings, rows=12_000, flipped=0.1), C=10),
+    "dense512-classes": _kernel(partial(_embeddings, rows=5000, parity=False), C=10),
+    "many-classes": _kernel(_many_classes, C=10),
+    "hashed": _kernel(_hashed, C=10),
     "heart_scale": _kernel(partial(_text, train="heart_scale"), C=1, small=True),
     "svmguide1": _kernel(_svmguide1, C=1, small=True),
     "linear-a9a": _linear(_sparse_a9a, C=1),

@@ -7,7 +7,8 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import pairwise_kernels
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from leansvm.kernels.gram import DOUBLE, SINGLE, ComputedGram
+from leansvm.kernels.columns import DOUBLE, SINGLE
+from leansvm.kernels.gram import ComputedGram
 from leansvm.kernels.scoring import Scorer
 from leansvm.kernels.threads import Team, one_blas_thread, thread_count
 from leansvm.model.kernel import Kernel

@@ -190,7 +190,7 @@ def absorbed(X: Matrix, piece: Piece, update: Update, terms: Terms, error: float
 
 def unsure(piece: Piece, judge: Survey) -> np.ndarray:
     """The places of the residuals whose rounding could affect the gap."""
-    return np.flatnonzero(np.sqrt(piece.variance) > piece.figures(fill_slack, judge))
+    return np.flatnonzero(np.sqrt(piece.variance) > piece.figures(fill_slack, judge, True))
 
 
 def count_unsure(piece: Piece, judge: Survey) -> int:

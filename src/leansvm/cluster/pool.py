@@ -14,8 +14,8 @@ from distributed import Future
 from leansvm.cluster import pieces
 from leansvm.cluster.partitions import Partitions
 from leansvm.cluster.pieces import Piece, Ranking, Terms, Update
-from leansvm.kernels.gram import Space
 from leansvm.kernels.linear import gram_of
+from leansvm.kernels.space import Space
 from leansvm.kernels.threads import Team
 from leansvm.model.affine import Affine
 from leansvm.model.kernel import Kernel
@@ -62,7 +62,7 @@ class Fetched:
         room = old.lower - old.b, old.upper - old.b
         problem = Problem(self.rows, old.r, *room, np.zeros(len(old.b)))
         left = outer.step_limit(work.data.shape[0], work.max_steps) - work.steps
-        gram = gram_of(work.kernel, self.X, movable=True)
+        gram = gram_of(work.kernel, self.X, movable=True, team=work.team)
         found = outer.solve(gram, problem, goal, work.team, left, space=work.space)
         self.b = np.clip(old.b + found.coefficients, old.lower, old.upper)
         snap(self.b, old.lower, old.upper, gram.sizes[self.rows], np.abs(old.b).max())

@@ -235,7 +235,10 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelEstimator):
                 return self.classes_.take(scores[:, 0] >= 0)
             return self.classes_.take(self._class_scores(scores, bool(self.break_ties)).argmax(1))
 
-        return self._score(X, choose)
+        plain = getattr(self, "calibration_", None) is None
+        return self._score(
+            X, choose, (lambda scores: self._contests.leads(scores)) if plain else None
+        )
 
     def _wants_probability(self) -> bool:
         if not self._calibrates:

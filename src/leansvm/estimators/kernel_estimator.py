@@ -18,7 +18,7 @@ from leansvm.estimators.fitting.gamma import resolve_gamma
 from leansvm.estimators.fitting.jobs import Fit
 from leansvm.kernels.gram import Gram
 from leansvm.kernels.linear import gram_of
-from leansvm.kernels.scoring import Scorer
+from leansvm.kernels.scoring import Leeway, Scorer
 from leansvm.kernels.threads import Team, thread_count
 from leansvm.model.kernel import Kernel
 from leansvm.model.machine import Machine
@@ -68,13 +68,14 @@ class KernelEstimator(BaseEstimator):
             return X, y
         if self.kernel == "precomputed" and is_sparse(X):
             raise TypeError("Sparse precomputed kernels are not supported.")
-        return check.training_data(self, X, y)
+        return check.training_data(self, X, y, compact=self.kernel != "precomputed")
 
     def _gram(self, X: Any, weights: np.ndarray, codes: np.ndarray) -> Gram:
         self.gamma_ = float(self.kernel == "linear")
         if self.kernel in ("rbf", "poly", "sigmoid"):
             self.gamma_ = resolve_gamma(self.gamma, X, weights, codes)
-        return gram_of(self._kernel(), X, movable=not is_outlier_detector(self))
+        team = Team(thread_count(self.n_jobs))
+        return gram_of(self._kernel(), X, not is_outlier_detector(self), team)
 
     def _kernel(self) -> Kernel:
         return Kernel(self.kernel, self.gamma_, self.coef0, self.degree)
@@ -99,9 +100,10 @@ class KernelEstimator(BaseEstimator):
         if callable(self.kernel) or self.kernel == "precomputed":
             self.support_vectors_: Matrix = np.empty((0, 0))
         elif is_sparse(X):
-            self.support_vectors_, self.dual_coef_ = _as_csr(X[support]), _as_csr(dual_coef)
+            self.support_vectors_ = _as_csr(X[support].astype(float, copy=False))
+            self.dual_coef_ = _as_csr(dual_coef)
         else:
-            self.support_vectors_ = X[support]
+            self.support_vectors_ = X[support].astype(float, copy=False)
         solutions = {k: fit.solution for k, fit in fits.items()}
         self.intercept_ = outcomes["intercept"].copy()
         self.optimality_gap_ = float(outcomes["gap"].max())
@@ -162,14 +164,16 @@ class KernelEstimator(BaseEstimator):
         (coef.data if is_sparse(coef) else coef).flags.writeable = False
         return coef
 
-    def _score(self, X: Any, finish: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def _score(
+        self, X: Any, finish: Callable[[np.ndarray], np.ndarray], leeway: Leeway | None = None
+    ) -> np.ndarray:
         if not hasattr(self, "support_"):
             check_is_fitted(self, "support_")
-        X = well_formed(X) if callable(self.kernel) else check.rows_to_score(self, X)
+        X = well_formed(X) if callable(self.kernel) else check.rows_to_score(self, X, compact=True)
         if not (prepared := self.__dict__.setdefault("_prepared", [])):
             error = 0.0 if len(self.support_) <= TINY else self._tolerance()
             prepared.append(Scorer(self._machine(), error, signed=is_outlier_detector(self)))
-        return prepared[0](X, Team(thread_count(self.n_jobs)), finish)
+        return prepared[0](X, Team(thread_count(self.n_jobs)), finish, leeway)
 
     def _tolerance(self) -> float:
         """The largest error to accept in a score."""

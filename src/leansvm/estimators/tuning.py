@@ -120,7 +120,7 @@ class SVCCV(ClassifierMixin, BaseEstimator):
         base = SVC(
             probability=self.probability, **{name: getattr(self, name) for name in _PASSED_ON}
         )
-        X, y = check.training_data(self, X, y)
+        X, y = check.training_data(self, X, y, compact=True)
         weights = check.row_weights(sample_weight, len(y))
         self.classes_ = check.encode_labels(y, weights, None).classes
         Cs, grid = self._costs(), self.grid(X, y, weights)
@@ -154,7 +154,7 @@ class SVCCV(ClassifierMixin, BaseEstimator):
         self, X: RowsLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> list[dict[str, Any]]:
         """The settings that `fit` would try on these rows, with C changing slowest."""
-        X, y = check.training_data(copy(self), X, y)
+        X, y = check.training_data(copy(self), X, y, compact=True)
         weights = check.row_weights(sample_weight, len(y))
         kernels = self._kernel_grid(X, weights, check.encode_labels(y, weights, None).codes)
         return [{"C": C} | kernel for C, kernel in product(self._costs(), kernels)]
@@ -227,7 +227,7 @@ class SVCCV(ClassifierMixin, BaseEstimator):
 
     def _ask_best(self, method: str, X: Any) -> np.ndarray:
         check_is_fitted(self, "best_estimator_")
-        return getattr(self.best_estimator_, method)(check.rows_to_score(self, X))
+        return getattr(self.best_estimator_, method)(check.rows_to_score(self, X, compact=True))
 
     def predict(self, X: RowsLike) -> np.ndarray:
         """Return the best model's class for each row."""

@@ -5,28 +5,34 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from leansvm.kernels.rounding import error_bounds, mixing, roundings, sizes
-from leansvm.kernels.rows import FAR, Columns, Frame, Rows, interleave
-from leansvm.kernels.simd import LINE, PADDING, line_start
-from leansvm.kernels.threads import Team
+from leansvm.kernels.columns import COARSE, DOUBLE, SINGLE, Columns, floats, interleave
+from leansvm.kernels.rounding import error_bounds, mixing, roundings, sizes, suits_pairs
+from leansvm.kernels.rows import FAR, Frame, Rows
+from leansvm.kernels.space import Space, stride_for
+from leansvm.kernels.threads import Team, parts
 from leansvm.kernels.tiles import POWER, RBF, TANH, Activation, Block, Weights, sweep
 from leansvm.model.kernel import Kernel
 from leansvm.model.matrices import Matrix
-
-#: An empty array stands for its precision, because compiled functions dispatch quickly on it.
-SINGLE, DOUBLE = np.empty(0, np.float32), np.empty(0, np.float64)
 
 _NO_INDICES = np.empty(0, np.int64)
 _NO_WEIGHTS = Weights(DOUBLE, _NO_INDICES, _NO_INDICES)
 _NO_SUMS = np.empty((0, 0))
 LINEAR = Activation(POWER, 1.0, 0.0, 1)
-# In multiplications: enough to pay for a thread, and little enough for a prompt Ctrl-C.
-_LEAST_TASK, _MOST_TASK = 2e7, 1e9
 # What it costs to copy a value across the diagonal.
 _COPY_COST = 60
+# What it costs to keep a value for the next block, and what all of a block's have to save.
+_MOVE_COST, _WORTH_KEEPING = 25, 1e8
+# From this cost of a value on, it pays to use it twice in a sum.
+_DEAR = 150
+#: From this cost of its whole matrix on, a problem repays a rough start and its correction.
+LARGE = 2e9
+# The rows of one task in such a sum. It sets the order of the terms, so it is the same on any team.
+_STRIP = 128
+# Rows of this width and up to this half norm lose a digit or two in products, at twice the speed.
+_WIDE, _NEAR = 32, 16
 
 
-def prepared(kernel: Kernel, X: Matrix) -> tuple[Activation, Frame, Rows]:
+def prepared(kernel: Kernel, X: Matrix, team: Team) -> tuple[Activation, Frame, Rows]:
     """These rows as compiled code takes them, and what turns them into kernel values."""
     slope = {"linear": 1.0, "rbf": 2 * kernel.gamma / math.log(2)}.get(
         str(kernel.name), kernel.gamma
@@ -35,36 +41,20 @@ def prepared(kernel: Kernel, X: Matrix) -> tuple[Activation, Frame, Rows]:
     half = math.frexp(slope)[1] // 2
     scale, factor = math.ldexp(bool(slope), half), math.ldexp(slope, -2 * half) or 1.0
     frame = Frame.suiting(X, scale, movable=kernel.name == "rbf")
-    rows = frame.store(X)
+    rows = frame.store(X, team)
     if kernel.name == "rbf" and rows.half_norms.max(initial=0) > FAR:
         frame = frame.for_far_rows(X)
-        rows = frame.store(X)
+        rows = frame.store(X, team)
     if kernel.name == "linear":
         return LINEAR, frame, rows
     kind = {"rbf": RBF, "poly": POWER, "sigmoid": TANH}[str(kernel.name)]
-    return Activation(kind, factor, float(kernel.coef0), int(kernel.degree)), frame, rows
-
-
-class Space:
-    """Memory for one block after another.
-
-    Memory that has been free for a moment can cost more to touch than the values cost to compute.
-    """
-
-    def __init__(self) -> None:
-        self._bytes = np.empty(0, np.uint8)
-
-    def square(self, count: int, like: np.ndarray) -> np.ndarray:
-        """Room for a block, in place of the last. It starts on a cache line."""
-        size = count * (stride := _stride(count)) * like.itemsize
-        if len(self._bytes) < size + LINE:
-            # Blocks tend to grow, and pages that stay unused are never mapped.
-            self._bytes = np.empty(size * (2 if len(self._bytes) else 1) + LINE, np.uint8)
-        block = (
-            self._bytes[line_start(self._bytes) :][:size].view(like.dtype).reshape(count, stride)
-        )
-        block[:, count:] = 0
-        return block
+    tame = rows.width >= _WIDE and rows.half_norms.max(initial=0) <= _NEAR
+    differences = kind == RBF and rows.dense and not tame
+    return (
+        Activation(kind, factor, float(kernel.coef0), int(kernel.degree), differences),
+        frame,
+        rows,
+    )
 
 
 class Gram(ABC):
@@ -78,6 +68,12 @@ class Gram(ABC):
     sizes: np.ndarray
     #: Whether K is known to be positive semidefinite. The sizes are then sqrt(K[i, i]).
     definite = False
+
+    def order(
+        self, which: np.ndarray, like: np.ndarray, team: Team, space: Space
+    ) -> np.ndarray | None:
+        """An order of these rows that makes their `block` cheaper, if there is one."""
+        return None
 
     @abstractmethod
     def block(
@@ -112,8 +108,13 @@ class Gram(ABC):
         """`apply` in float64, and bounds on its errors, with care if they come near `tol`."""
         bounds = self.error_bounds(which, columns, by)
         if bounds.max() < tol / 100:
-            return self.apply(which, columns, by, DOUBLE, team), bounds
+            return self._plainly(which, columns, by, team), bounds
         return self._with_care(which, columns, by, team)
+
+    def _plainly(
+        self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, team: Team
+    ) -> np.ndarray:
+        return self.apply(which, columns, by, DOUBLE, team)
 
     def _with_care(
         self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, team: Team
@@ -126,17 +127,21 @@ class Gram(ABC):
 class ComputedGram(Gram):
     """The kernel matrix of rows with features."""
 
-    def __init__(self, kernel: Kernel, X: Matrix) -> None:
-        activation, _, rows = prepared(kernel, X)
+    def __init__(self, kernel: Kernel, X: Matrix, team: Team | None = None) -> None:
+        activation, _, rows = prepared(kernel, X, team := team or Team(1))
         self._hold(kernel, activation, rows)
+        if suits_pairs(activation, rows) and len(rows.half_norms) ** 2 * self.cost > LARGE:
+            self._read[COARSE.dtype] = rows.in_pairs(team)
 
     def _hold(self, kernel: Kernel, activation: Activation, rows: Rows) -> None:
-        self._activation, self.rows = activation, rows
+        self.activation, self.rows = activation, rows
         self.sizes = sizes(activation, rows.half_norms)
         self.definite = activation.kind == RBF or (
             activation.kind == POWER and activation.offset >= 0
         )
-        self._roundings: dict[int, np.ndarray] = {}
+        # The rows as each precision reads them. A `Space` tells them apart by their identity.
+        self._read = {like.dtype: rows._replace() for like in (SINGLE, DOUBLE)}
+        self._roundings: dict[np.dtype, np.ndarray] = {}
         self.cost = value_cost(rows)
         # Where values are dear, one more round costs less than a block that is mostly idle.
         self.block_sizes = 1024 if self.cost < 150 else 384, 8192
@@ -144,32 +149,79 @@ class ComputedGram(Gram):
         if not (rows.half_norms.max() < 1e130 and self.sizes.max() < 1e72):
             raise overflow(kernel)
 
+    @property
+    def has_pairs(self) -> bool:
+        """Whether it offers the `COARSE` precision."""
+        return COARSE.dtype in self._read
+
+    def read_in(self, like: np.ndarray) -> Rows:
+        return self._read[like.dtype]
+
+    def order(
+        self, which: np.ndarray, like: np.ndarray, team: Team, space: Space
+    ) -> np.ndarray | None:
+        worthwhile = len(which) ** 2 * (self.cost - _MOVE_COST) > _WORTH_KEEPING
+        return space.order(self._read[like.dtype], which, team) if worthwhile else None
+
     def block(
         self, which: np.ndarray, like: np.ndarray, team: Team, space: Space | None = None
     ) -> np.ndarray:
-        block = (space or Space()).square(len(which), like)
-        columns = interleave(self.rows, which, like)
+        rows = self._read[like.dtype]
+        block, known = (space or Space()).square(which, floats(like), rows)
+        columns, new = interleave(rows, which, like), which[known:]
+        mirrored = known > 0 or self.cost > _COPY_COST
 
         def fill(part: slice) -> None:
-            target = Block(block.reshape(-1), block.shape[1], part.start, self.cost > _COPY_COST)
-            sweep(self._activation, self.rows, which[part], columns, _NO_WEIGHTS, _NO_SUMS, target)
+            target = Block(block.reshape(-1), block.shape[1], known + part.start, mirrored)
+            sweep(self.activation, rows, new[part], columns, _NO_WEIGHTS, _NO_SUMS, target)
 
-        team.map(fill, parts(len(which), len(which) * self.cost, team))
+        team.map(fill, parts(len(new), len(which) * self.cost, team)[::-1])  # The longest first.
         return block
 
     def lines(self, columns: Columns, which: np.ndarray) -> np.ndarray:
-        return lines(self._activation, self.rows, which, columns)
+        return lines(self.activation, self.rows, which, columns)
 
     def apply(
         self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, like: np.ndarray, team: Team
     ) -> np.ndarray:
-        taken = interleave(self.rows, columns, like)
-        return apply(self._activation, self.rows, which, taken, single_weights(by), 1, team)[:, 0]
+        rows = self._read[like.dtype]
+        taken = interleave(rows, columns, like)
+        return apply(self.activation, rows, which, taken, single_weights(by), 1, team)[:, 0]
+
+    def _plainly(
+        self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, team: Team
+    ) -> np.ndarray:
+        """Where rows are columns too, their values among each other are computed once."""
+        if self.cost < _DEAR or min(len(which), len(columns)) < 4 * _STRIP:
+            return super()._plainly(which, columns, by, team)
+        both, own, as_columns = np.intersect1d(which, columns, return_indices=True)
+        sums, others = np.zeros(len(which)), np.delete(np.arange(len(which)), own)
+        sums[others] = self.apply(which[others], columns, by, DOUBLE, team)
+        rest = np.delete(columns, as_columns), np.delete(by, as_columns)
+        sums[own] = self.apply(both, *rest, DOUBLE, team) + self._among(both, by[as_columns], team)
+        return sums
+
+    def _among(self, which: np.ndarray, by: np.ndarray, team: Team) -> np.ndarray:
+        """`K[which][:, which] @ by` in float64, from the values on one side of the diagonal."""
+        columns = interleave(self.rows, which, DOUBLE)
+
+        def strip(start: int) -> np.ndarray:
+            own = slice(start, start + _STRIP)
+            so_far = columns._replace(half_norms=columns.half_norms[: own.stop])
+            values = self.lines(so_far, which[own])
+            earlier = np.einsum("ji,i", values[:start], by[own])
+            return np.concatenate([earlier, np.einsum("ji,j", values, by[: own.stop])])
+
+        sums, starts = np.zeros(len(which)), range(0, len(which), _STRIP)[::-1]
+        for first in range(0, len(starts), 16 * team.size):  # Few strips' sums are held at once.
+            for found in team.map(strip, starts[first : first + 16 * team.size]):
+                sums[: len(found)] += found
+        return sums
 
     def rounding(self, like: np.ndarray) -> np.ndarray:
-        if like.itemsize not in self._roundings:
-            self._roundings[like.itemsize] = roundings(self._activation, self.rows, like)
-        return self._roundings[like.itemsize]
+        if like.dtype not in self._roundings:
+            self._roundings[like.dtype] = roundings(self.activation, self._read[like.dtype], like)
+        return self._roundings[like.dtype]
 
 
 def overflow(kernel: Kernel) -> ValueError:
@@ -190,7 +242,7 @@ def apply(
 ) -> np.ndarray:
     """`K(rows[which], columns) @ weights`, in the precision of the columns."""
     sums = np.empty((len(which), outputs + weights.squares))
-    unused = Block(columns.values[:0])
+    unused = Block(columns.half_norms[:0])
     team.map(
         lambda part: sweep(activation, rows, which[part], columns, weights, sums[part], unused),
         parts(len(which), len(columns.half_norms) * value_cost(rows), team),
@@ -200,10 +252,16 @@ def apply(
 
 def lines(activation: Activation, rows: Rows, which: np.ndarray, columns: Columns) -> np.ndarray:
     """The kernel of `columns`, a line for each, and `rows[which]`, on one thread."""
-    block = np.empty((len(columns.half_norms), _stride(len(which))), columns.values.dtype)
+    block = np.empty((len(columns.half_norms), stride_for(len(which))), columns.half_norms.dtype)
+    fill_lines(activation, rows, which, columns, block)
+    return block[:, : len(which)]
+
+
+def fill_lines(
+    activation: Activation, rows: Rows, which: np.ndarray, columns: Columns, block: np.ndarray
+) -> None:
     target = Block(block.reshape(-1), block.shape[1])
     sweep(activation, rows, which, columns, _NO_WEIGHTS, _NO_SUMS, target)
-    return block[:, : len(which)]
 
 
 def single_weights(values: np.ndarray) -> Weights:
@@ -213,15 +271,3 @@ def single_weights(values: np.ndarray) -> Weights:
 def value_cost(rows: Rows) -> float:
     entries = len(rows.values) / max(1, len(rows.half_norms))
     return 10 + entries * (1 if rows.dense else 2.5)
-
-
-def parts(count: int, cost_of_row: float, team: Team) -> list[slice]:
-    """Cut rows into tasks for the team's threads."""
-    work = min(max(count * cost_of_row / (8 * team.size), _LEAST_TASK), _MOST_TASK)
-    size = PADDING * math.ceil(work / max(1, cost_of_row) / PADDING)
-    return [slice(start, start + size) for start in range(0, count, size)]
-
-
-def _stride(count: int) -> int:
-    # An odd number of vectors to a line keeps the lines from sharing cache sets.
-    return PADDING * (math.ceil(count / PADDING) | 1)

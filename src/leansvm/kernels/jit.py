@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import caching, codegen, event
 
 _FEATURES = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
 _FEATURES = codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES
+#: What the processor has, by LLVM's names.
+FEATURES = {name[1:] for name in _FEATURES.split(",") if name.startswith("+")}
 #: The width of a `Vector`. Four of sums and one of operands have to fit the register file.
-VECTOR_BITS = 2048 if "+avx512f" in _FEATURES.split(",") else 512
+VECTOR_BITS = 2048 if "avx512f" in FEATURES else 512
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
@@ -36,6 +39,16 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
 summing = partial(compiled, fastmath={"reassoc", "contract"})
 #: For helpers that run once a row, where a call would cost more than the work.
 inlined = partial(compiled, forceinline=True)
+#: For loops that allocate nothing. Threads that share arrays would fight over their counts of
+#: references.
+uncounted = partial(compiled, _nrt=False)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """The user's array in one form. Numba would compile anew for each layout, and if writable."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
 
 
 @cache

@@ -5,7 +5,7 @@ import numpy as np
 from leansvm.kernels.gram import LINEAR, ComputedGram, Gram
 from leansvm.kernels.jit import compiled, inlined, summing
 from leansvm.kernels.rounding import UNIT
-from leansvm.kernels.rows import Frame, Rows
+from leansvm.kernels.rows import Frame, Rows, dense_entry
 from leansvm.kernels.simd import element, fused
 from leansvm.kernels.stored import GivenGram, called
 from leansvm.kernels.threads import Team
@@ -23,11 +23,11 @@ class LinearGram(ComputedGram):
     intercept. They are then stored less an `origin`, which costs no digit.
     """
 
-    def __init__(self, X: Matrix, movable: bool = False) -> None:
+    def __init__(self, X: Matrix, movable: bool = False, team: Team | None = None) -> None:
         self.X, self.origin = X, exact_origin(X) if movable else np.empty(0)
         frame = Frame.suiting(X, 1.0, movable=False)._replace(origin=self.origin)
         self._features = frame.features
-        self._hold(Kernel("linear"), LINEAR, frame.store(X))
+        self._hold(Kernel("linear"), LINEAR, frame.store(X, team or Team(1)))
         # A block saves little when rounds are cheap, and hardly more rows than features are free.
         self.block_sizes = 512, min(512 + 2 * X.shape[1], 8192 if self.rows.dense else 1536)
         #: Whether a plain sum of coefficients times rows may give w too roughly for scoring.
@@ -41,12 +41,14 @@ class LinearGram(ComputedGram):
     def effort(self, rows: int, columns: int) -> int:
         return rows + columns
 
+    _plainly = Gram._plainly
+
     def _with_care(
         self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, team: Team
     ) -> tuple[np.ndarray, np.ndarray]:
         # With w right to its last digit, the worst case of one product is all that remains.
         w, lengths = self._exact_sum(columns, by), np.diff(self.rows.starts)[which]
-        magnitudes = products(self.rows._replace(values=np.abs(self.rows.values)), which, np.abs(w))
+        _magnitudes(self.rows, which, w, magnitudes := np.zeros(len(which)))
         rest = len(by) * self.error_bounds(which, columns, by)
         return products(self.rows, which, w), UNIT * ((lengths + 2) * magnitudes + rest)
 
@@ -62,11 +64,13 @@ class LinearGram(ComputedGram):
         return w + lost
 
 
-def gram_of(kernel: Kernel, X: Matrix, movable: bool = False) -> Gram:
+def gram_of(kernel: Kernel, X: Matrix, movable: bool, team: Team) -> Gram:
     """The kernel matrix of these rows, in the form that suits the kernel."""
     if callable(kernel.name) or kernel.name == "precomputed":
         return GivenGram(called(kernel, X, X) if callable(kernel.name) else X)
-    return LinearGram(X, movable) if kernel.name == "linear" else ComputedGram(kernel, X)
+    return (
+        LinearGram(X, movable, team) if kernel.name == "linear" else ComputedGram(kernel, X, team)
+    )
 
 
 def exact_origin(X: Matrix) -> np.ndarray:
@@ -76,7 +80,7 @@ def exact_origin(X: Matrix) -> np.ndarray:
     """
     if not X[:1].size or abs(X[:1]).max() <= _OFFSET:
         return np.empty(0)
-    origin = as_dense(X[:1])[0]
+    origin = as_dense(X[:1])[0].astype(float)
     columns = np.flatnonzero(np.abs(origin) > _OFFSET)
     for rows in slice(None, None, X.shape[0] // 16 + 1), slice(None):  # A few rule out most.
         if len(columns):
@@ -111,13 +115,28 @@ def _add_rows_exactly(
     """Collect in `lost` what each product and each sum rounds away."""
     for k, row in enumerate(which):
         for p in range(rows.starts[row], rows.starts[row + 1]):
-            feature = p - rows.starts[row] if rows.dense else np.int64(rows.features[p])
-            term = by[k] * rows.values[p]
+            feature, value = _entry(rows, row, p)
+            term = by[k] * value
             total = w[feature] + term
             taken = total - w[feature]
             lost[feature] += (w[feature] - (total - taken)) + (term - taken)
-            lost[feature] += fused(by[k], rows.values[p], -term)
+            lost[feature] += fused(by[k], value, -term)
             w[feature] = total
+
+
+@compiled
+def _magnitudes(rows: Rows, which: np.ndarray, w: np.ndarray, found: np.ndarray) -> None:
+    for k, row in enumerate(which):
+        for p in range(rows.starts[row], rows.starts[row + 1]):
+            feature, value = _entry(rows, row, p)
+            found[k] += abs(value * w[feature])
+
+
+@inlined
+def _entry(rows: Rows, row: int, p: int) -> tuple[int, float]:
+    if rows.dense:
+        return p - rows.starts[row], dense_entry(rows, rows.starts[row], p - rows.starts[row])
+    return np.int64(rows.features[p]), np.float64(rows.values[p])  # type: ignore[return-value]
 
 
 @compiled
@@ -130,7 +149,7 @@ def _row_products(rows: Rows, which: np.ndarray, w: np.ndarray, found: np.ndarra
 def row_product(rows: Rows, row: int, w: np.ndarray) -> float:
     start, stop = element(rows.starts, row), element(rows.starts, row + 1)
     if rows.dense:
-        return _dense_product(rows.values, start, w)
+        return _dense_product(rows, start, w)
     total = 0.0
     for p in range(start, stop):
         total += element(rows.values, p) * w[element(rows.features, p)]
@@ -138,10 +157,10 @@ def row_product(rows: Rows, row: int, w: np.ndarray) -> float:
 
 
 @summing
-def _dense_product(values: np.ndarray, start: int, w: np.ndarray) -> float:
+def _dense_product(rows: Rows, start: int, w: np.ndarray) -> float:
     total = 0.0
     for k in range(len(w)):
-        total += element(values, start + k) * w[k]
+        total += dense_entry(rows, start, k) * w[k]
     return total
 
 
@@ -150,7 +169,7 @@ def add_row(rows: Rows, row: int, factor: float, w: np.ndarray) -> None:
     start, stop = element(rows.starts, row), element(rows.starts, row + 1)
     if rows.dense:
         for k in range(len(w)):
-            w[k] += factor * element(rows.values, start + k)
+            w[k] += factor * dense_entry(rows, start, k)
     else:
         for p in range(start, stop):
             w[element(rows.features, p)] += factor * element(rows.values, p)

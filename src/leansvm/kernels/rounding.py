@@ -9,6 +9,9 @@ Let u be half of a precision's epsilon. Each row has a *size* s, with |K(x, z)| 
   Only rows near each other have a value to speak of, and they have about the same h. From
   differences, all that remains is the rounding of the moved rows, u sqrt(h). Far rows are stored
   exactly and take differences, so their h counts as `FAR`.
+- Rounding to pairs moves each feature by 0.41 steps, by lot, and an RBF value by at most
+  0.61 sqrt(2 gamma) for each unit of distance. The row x is rounded the same way in all its values,
+  which moves f by that much times |w|. So with pairs, |w| joins |b s|_2 below.
 
 The errors of different values are bounded and have no bias, so by Hoeffding's inequality their sum
 exceeds c of its deviations, e(x) |b s|_2, with a chance below 2 exp(-c^2 / 2). The m terms are then
@@ -21,13 +24,17 @@ import math
 
 import numpy as np
 
+from leansvm.kernels.columns import COARSE, GROUP, are_scattered
 from leansvm.kernels.jit import summing
-from leansvm.kernels.rows import FAR, GROUP, Rows
+from leansvm.kernels.rows import FAR, Rows
+from leansvm.kernels.simd import PAIRS_ARE_QUICK
 from leansvm.kernels.tiles import POWER, RBF, Activation
 
 #: c above. On 30 models of 2 to 8,000 features, the largest error in float32 was 6 deviations.
 CAUTION = 10
 UNIT = 2.0**-53
+# With fewer entries to a row, the products are too small a part of a value.
+_LEAST_FOR_PAIRS = 48
 
 
 def unit(like: np.ndarray) -> float:
@@ -46,8 +53,15 @@ def sizes(activation: Activation, half_norms: np.ndarray) -> np.ndarray:
         )
 
 
+def suits_pairs(activation: Activation, rows: Rows) -> bool:
+    wide = len(rows.values) >= _LEAST_FOR_PAIRS * len(rows.half_norms) > 0
+    if not (PAIRS_ARE_QUICK and activation.kind == RBF and wide) or are_scattered(rows):
+        return False
+    return bool(1e-6 < rows.half_norms.max() < FAR)
+
+
 def roundings(activation: Activation, rows: Rows, like: np.ndarray) -> np.ndarray:
-    """e for each row."""
+    """e for each row. With pairs, the rows are the rounded ones."""
     entries = rows.width if rows.dense else rows.starts[1:] - rows.starts[:-1]
     grain = unit(like) * (1 + np.sqrt(entries) / 16)
     if activation.kind != RBF:
@@ -55,8 +69,9 @@ def roundings(activation: Activation, rows: Rows, like: np.ndarray) -> np.ndarra
         return grain * power * sizes(activation, rows.half_norms)
     reach = activation.factor * rows.half_norms
     if like.itemsize == 8:
-        reach = np.minimum(np.sqrt(reach) if rows.dense else reach, 2 * FAR)
-    return grain * (1 + reach)
+        reach = np.minimum(np.sqrt(reach) if activation.differences else reach, 2 * FAR)
+    steps = 0.42 * math.sqrt(activation.factor * math.log(2)) / rows.zoom if like is COARSE else 0
+    return grain * (1 + reach) + steps
 
 
 def error_bounds(

@@ -1,30 +1,33 @@
-"""Rows in the form that the compiled loops read: moved, scaled, and sparse where that pays."""
+"""Rows in the form that the compiled loops read: the user's own, or sparse where that pays."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from leansvm.kernels.jit import compiled, summing
+from leansvm.kernels.jit import compiled, inlined, read_only, summing
 from leansvm.kernels.simd import element
+from leansvm.kernels.threads import Team, parts
 from leansvm.model.matrices import Matrix, as_dense, extremes, is_sparse, moved
 
 # A stored entry costs about as much as three dense ones, and a sparse row has a fixed cost too.
 _DENSITY = 1 / 3
 _ROW_COST = 4
 _SAMPLE = 128
-GROUP = 4
 # From this width on, a table with a place for each feature is worth avoiding.
 _WIDE = 2**16
-# Below this share of stored entries, four rows have too few features in common to be grouped.
-_SCATTERED = 0.12
 #: Beyond this half norm a row is *far*: |a|^2 + |b|^2 - 2 a.b would lose too many digits of its
 #: distances, so in float64 they are taken from differences.
 FAR = 1e3
+#: What it costs to read an entry from memory, in multiplications.
+READING = 30
 
 
 class Rows(NamedTuple):
-    """Row i is `values[starts[i]:starts[i + 1]]`. Dense rows leave `features` empty."""
+    """Row i is `values[starts[i]:starts[i + 1]]`, less the `origin` if dense, times the `scale`.
+
+    The values keep the user's type, so they need no copy. Dense rows leave `features` empty.
+    """
 
     values: np.ndarray
     features: np.ndarray
@@ -32,24 +35,31 @@ class Rows(NamedTuple):
     half_norms: np.ndarray
     width: int
     dense: bool
+    origin: np.ndarray
+    scale: float
+    #: If not 1, the rows are rounded to multiples of its inverse, and are multiplied as integers.
+    zoom: float = 1.0
 
+    def rounded(self, zoom: float, team: Team) -> Rows:
+        return self._replace(zoom=zoom)._measured(team)
 
-class Columns(NamedTuple):
-    """Rows in groups of four, so that one load of the other operand serves four products.
+    def in_pairs(self, team: Team, room: float = 1.0) -> Rows:
+        """Rounded as finely as pairs allow, if other rows may be `room` times as long."""
+        longest = room * (2 * self.half_norms.max()) ** 0.5
+        # A product has to fit an int32, and each entry an int16.
+        finest = self.rounded(45_000 / longest, team)
+        return finest if finest.half_norms.max() < np.inf else self.rounded(32_000 / longest, team)
 
-    Group g uses `features[starts[g]:starts[g + 1]]`, and has four `values` for each of them.
-    Rows that share few features are not `grouped`: each is a sparse row, padded to fours.
-    """
-
-    values: np.ndarray
-    features: np.ndarray
-    starts: np.ndarray
-    half_norms: np.ndarray
-    grouped: bool
+    def _measured(self, team: Team) -> Rows:
+        count = len(self.starts) - 1
+        rows = self._replace(half_norms=np.empty(count))
+        tasks = parts(count, READING * len(self.values) / max(count, 1), team)
+        team.map(lambda part: _measure(rows, part.start, min(part.stop, count)), tasks)
+        return rows
 
 
 class Frame(NamedTuple):
-    """Rows are stored as `(x - origin) * scale`. An empty origin is zero.
+    """Rows are read as `(x - origin) * scale`. An empty origin is zero.
 
     The scale is a power of two, which costs no digit.
     """
@@ -72,7 +82,7 @@ class Frame(NamedTuple):
             if width > max(_WIDE, X.nnz):
                 return cls(origin, scale, False, np.union1d(X.indices, [0]))
             return cls(origin, scale, dense=False)
-        sample: np.ndarray = as_dense(X[:: max(1, count // _SAMPLE)])
+        sample: np.ndarray = as_dense(X[:: max(1, count // _SAMPLE)]).astype(float)
         if movable and count:
             # The median keeps rounding small. A common lowest value, such as the background of an
             # image or the "no" of an indicator, does too, and turns those entries into zeros.
@@ -91,30 +101,26 @@ class Frame(NamedTuple):
         origin = self.origin if len(self.origin) else np.clip(0.0, low, high)
         return self._replace(origin=np.where((high / 2 - low / 2) * self.scale < FAR, origin, 0))
 
-    def store(self, X: Matrix) -> Rows:
+    def store(self, X: Matrix, team: Team) -> Rows:
         count, width = X.shape
-        if is_sparse(X) and not self.dense:
-            held: sparse.csr_array = moved(X, self.origin) if self.origin.any() else X
+        origin = self.origin if len(self.origin) or not self.dense else np.zeros(width)
+        if self.dense:
+            values, features = np.ravel(as_dense(X)), np.empty(0, np.uint32)
+            starts = np.arange(count + 1) * width
+        elif is_sparse(X):
+            held: sparse.csr_array = moved(X, origin) if origin.any() else X
             if not held.has_canonical_format:
-                held = held.copy()
+                held = held.astype(float)
                 held.sum_duplicates()
-            values = np.multiply(held.data[: held.nnz], self.scale, dtype=float)
-            features, starts = held.indices.astype(np.uint32), held.indptr.astype(np.int64)
+            values, starts = held.data[: held.nnz], held.indptr.astype(np.int64, copy=False)
+            features = held.indices.astype(np.int32, copy=False).view(np.uint32)
         else:
-            # Numba would compile once more for each layout and for writable arrays.
-            X = np.ascontiguousarray(as_dense(X)).view()
-            X.flags.writeable = False
-            origin = self.origin if len(self.origin) else np.zeros(width)
-            # Room for every entry saves a counting pass; pages that stay unused are never mapped.
-            values, starts = np.empty(X.size + 1), np.zeros(count + 1, np.int64)
-            features = np.empty(0 if self.dense else X.size + 1, np.uint32)
-            _from_dense(X, origin, self.scale, values, features, starts)
-            values, features = values[: starts[-1]], features[: starts[-1]]
+            values, features, starts = _entries(X, origin if len(origin) else np.zeros(width), team)
         if len(self.features):
             features, width = self._renumbered(features)
-        half_norms = np.empty(count)
-        _half_norms(values, starts, half_norms)
-        return Rows(values, features, starts, half_norms, width, self.dense)
+        values, features, starts = map(read_only, (values, features, starts))
+        rows = Rows(values, features, starts, np.empty(0), width, self.dense, origin, self.scale)
+        return rows._measured(team)
 
     def _renumbered(self, features: np.ndarray) -> tuple[np.ndarray, int]:
         """The features' new numbers, and the width that they need."""
@@ -125,88 +131,66 @@ class Frame(NamedTuple):
         return places.astype(np.uint32), len(self.features) + len(others)
 
 
-def interleave(rows: Rows, which: np.ndarray, like: np.ndarray) -> Columns:
-    """Copy some rows as columns, in the precision of the array `like`."""
-    half_norms = rows.half_norms[which].astype(like.dtype)
-    if len(rows.values) < _SCATTERED * len(rows.half_norms) * rows.width:
-        starts = np.zeros(len(which) + 1, np.int64)
-        np.cumsum(
-            (rows.starts[which + 1] - rows.starts[which] + GROUP - 1) & -GROUP, out=starts[1:]
-        )
-        values, features = np.zeros(starts[-1], like.dtype), np.zeros(starts[-1], np.uint32)
-        _copy(rows, which, values, features, starts)
-        return Columns(values, features, starts, half_norms, False)
-    starts = np.zeros(-(-len(which) // GROUP) + 1, np.int64)
-    entries = (len(starts) - 1) * rows.width
-    if not rows.dense:
-        entries = min(entries, np.sum(rows.starts[which + 1] - rows.starts[which]))
-    values, features = np.zeros(entries * GROUP, like.dtype), np.empty(entries + 1, np.uint32)
-    _interleave(rows, which, values, features, starts)
-    return Columns(values, features, starts, half_norms, True)
+def _entries(X: np.ndarray, origin: np.ndarray, team: Team) -> tuple[np.ndarray, ...]:
+    """The values, features and starts of the entries of `X - origin` that are not zero."""
+    X, starts = read_only(X), np.zeros(len(X) + 1, np.int64)
+    tasks = parts(len(X), READING * X.shape[1], team)
+    team.map(lambda part: _count(X[part], origin, starts[1:][part]), tasks)
+    np.cumsum(starts, out=starts)
+    values = np.empty(starts[-1], float if origin.any() else X.dtype)
+    features = np.empty(starts[-1], np.uint32)
+    team.map(lambda part: _collect(X[part], origin, starts[part.start :], values, features), tasks)
+    return values, features, starts
 
 
 @compiled
-def _from_dense(
-    X: np.ndarray,
-    origin: np.ndarray,
-    scale: float,
-    values: np.ndarray,
-    features: np.ndarray,
-    starts: np.ndarray,
-) -> None:
-    dense, end = len(features) == 0, np.uint64(0)
+def _count(X: np.ndarray, origin: np.ndarray, counts: np.ndarray) -> None:
     for i in range(X.shape[0]):
+        count = 0
         for k in range(X.shape[1]):
-            value = (X[i, k] - origin[k]) * scale
-            values[end] = value
-            if not dense:
-                features[end] = k
-            end += np.uint64(dense or value != 0)
-        starts[i + 1] = end
+            count += X[i, k] != origin[k]
+        counts[i] = count
+
+
+@compiled
+def _collect(
+    X: np.ndarray, origin: np.ndarray, starts: np.ndarray, values: np.ndarray, features: np.ndarray
+) -> None:
+    for i in range(X.shape[0]):
+        k, end, stop = np.uint64(0), np.uint64(starts[i]), np.uint64(starts[i + 1])
+        while end < stop:  # A zero is overwritten, which is quicker than a branch.
+            values[end], features[end] = X[i, k] - origin[k], k
+            end, k = end + np.uint64(X[i, k] != origin[k]), k + np.uint64(1)
+
+
+@inlined
+def dense_entry(rows: Rows, start: int, feature: int) -> float:
+    return (element(rows.values, start + feature) - element(rows.origin, feature)) * rows.scale
+
+
+@inlined
+def sparse_entry(rows: Rows, place: int) -> float:
+    return element(rows.values, place) * rows.scale
+
+
+@inlined
+def zoomed(rows: Rows, entry: float, place: int) -> float:
+    """An entry in whole steps. It is rounded by lot, or equal entries would all err one way."""
+    mixed = np.uint32(np.uint32(place) * np.uint32(0x9E3779B1))
+    mixed = np.uint32(np.uint32(mixed ^ (mixed >> np.uint32(15))) * np.uint32(0x85EBCA6B))
+    return np.floor(entry * rows.zoom + (np.int32(mixed) * 2.0**-32 + 0.5))
 
 
 @summing
-def _half_norms(values: np.ndarray, starts: np.ndarray, half_norms: np.ndarray) -> None:
-    for i in range(len(half_norms)):
-        total = 0.0
-        for p in range(starts[i], starts[i + 1]):
-            total += element(values, p) ** 2
-        half_norms[i] = total / 2
-
-
-@compiled
-def _copy(
-    rows: Rows, which: np.ndarray, values: np.ndarray, features: np.ndarray, starts: np.ndarray
-) -> None:
-    for j, row in enumerate(which):
-        for p in range(rows.starts[row], rows.starts[row + 1]):
-            place = np.uint64(starts[j] + p - rows.starts[row])
-            values[place], features[place] = element(rows.values, p), element(rows.features, p)
-
-
-@compiled
-def _interleave(
-    rows: Rows, which: np.ndarray, values: np.ndarray, features: np.ndarray, starts: np.ndarray
-) -> None:
-    if rows.dense:
-        for j, row in enumerate(which):
-            group, member = divmod(j, GROUP)
-            first, end = rows.starts[row], group * rows.width
-            for k in range(rows.width):
-                features[np.uint64(end + k)] = k
-                values[np.uint64((end + k) * GROUP + member)] = element(rows.values, first + k)
-            starts[group + 1] = end + rows.width
-        return
-    places = np.zeros(rows.width, np.int64)  # One past where each feature was last put.
-    end = 0
-    for j, row in enumerate(which):
-        group, member = divmod(j, GROUP)
-        for p in range(rows.starts[row], rows.starts[row + 1]):
-            feature = element(rows.features, p)
-            new = places[feature] <= starts[group]
-            features[np.uint64(end)] = feature
-            end += new
-            place = end if new else places[feature]
-            places[feature] = place
-            values[np.uint64((place - 1) * GROUP + member)] = element(rows.values, p)
-        starts[group + 1] = end
+def _measure(rows: Rows, first: int, stop: int) -> None:
+    """Fill the half norms. A row that is too large for pairs gets infinity."""
+    for i in range(first, stop):
+        total, excess, start = 0.0, 0, rows.starts[i]
+        for k in range(rows.starts[i + 1] - start):
+            entry = dense_entry(rows, start, k) if rows.dense else sparse_entry(rows, start + k)
+            if rows.zoom != 1:
+                entry = zoomed(rows, entry, start + k)
+                excess += abs(entry) >= 2**15
+            total += entry * entry
+        fits = rows.zoom == 1 or (total < 2**31 and not excess)
+        rows.half_norms[i] = total / (2 * rows.zoom**2) if fits else np.inf

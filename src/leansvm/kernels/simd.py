@@ -1,9 +1,12 @@
-"""A vector of floats for Numba functions.
+"""A vector of numbers for Numba functions.
 
 Numba vectorises a loop only when it sees fit, and never keeps a tile of sums in registers. A
 `Vector` is several registers wide and has ordinary arithmetic, in which a scalar stands for itself
 in every lane. LLVM maps it to whatever the processor has. Offsets are in elements of a contiguous
 array and are not checked.
+
+An int32 stands for a *pair* of int16. The product of two pairs is their dot product, which many
+processors compute at two or three times the rate of float32.
 """
 
 import math
@@ -17,7 +20,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from leansvm.kernels.jit import VECTOR_BITS, compiled
+from leansvm.kernels.jit import FEATURES, VECTOR_BITS, compiled
 
 _INT32 = ir.IntType(32)
 # Callers leave out the first argument, which type checkers cannot know.
@@ -27,15 +30,24 @@ intrinsic: Any = extending.intrinsic
 PADDING = 64
 #: The bytes of a cache line.
 LINE = 64
+# The instruction that multiplies pairs, and its lanes. LLVM fuses it with a sum where it can.
+_PAIR_PRODUCT = (
+    ("llvm.x86.avx512.pmaddw.d.512", 16)
+    if "avx512bw" in FEATURES
+    else ("llvm.x86.avx2.pmadd.wd", 8)
+    if "avx2" in FEATURES
+    else None
+)
+#: Whether pairs are worth using. They work everywhere.
+PAIRS_ARE_QUICK = _PAIR_PRODUCT is not None
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: types.Float, count: int | None = None) -> None:
+    def __init__(self, dtype: types.Float | types.Integer, count: int | None = None) -> None:
         self.dtype = dtype
         self.count = count or VECTOR_BITS // dtype.bitwidth
-        self.llvm = ir.VectorType(
-            ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), self.count
-        )
+        kinds = {types.int32: _INT32, types.float32: ir.FloatType(), types.float64: ir.DoubleType()}
+        self.llvm = ir.VectorType(kinds[dtype], self.count)
         super().__init__(f"Vector({dtype}, {self.count})")
 
 
@@ -76,6 +88,42 @@ def _fusing(name: str) -> Callable[..., Any]:
     return lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"])
 
 
+def _picked(builder: Any, first: Any, second: Any, places: range) -> Any:
+    """Some lanes of two vectors that are laid end to end."""
+    return builder.shuffle_vector(first, second, ir.VectorType(_INT32, len(places))(list(places)))
+
+
+def _summing(name: str) -> Callable[..., Any]:
+    return lambda builder, a, b: (
+        getattr(builder, name)(a, b)
+        if a.type.element == _INT32
+        else _fusing(f"f{name}")(builder, a, b)
+    )
+
+
+def _multiply(builder: Any, a: Any, b: Any) -> Any:
+    if a.type.element != _INT32:
+        return _fusing("fmul")(builder, a, b)
+    count = a.type.count
+    halves = ir.VectorType(ir.IntType(16), 2 * count)
+    if _PAIR_PRODUCT is None:
+        wide = ir.VectorType(_INT32, 2 * count)
+        terms = builder.mul(*(builder.sext(builder.bitcast(each, halves), wide) for each in (a, b)))
+        return builder.add(
+            *(_picked(builder, terms, terms, range(k, 2 * count, 2)) for k in (0, 1))
+        )
+    name, size = _PAIR_PRODUCT
+    if count == size:
+        shape = ir.FunctionType(a.type, [halves, halves])
+        product = cgutils.get_or_insert_function(builder.module, shape, name)
+        return builder.call(product, [builder.bitcast(each, halves) for each in (a, b)])
+    first, second = (
+        _multiply(builder, _picked(builder, a, a, half), _picked(builder, b, b, half))
+        for half in (range(count // 2), range(count // 2, count))
+    )
+    return _picked(builder, first, second, range(count))
+
+
 def _keeping(comparison: str) -> Callable[..., Any]:
     return lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
 
@@ -93,18 +141,18 @@ def add_square(a: Any, b: Any) -> Any:
 
 
 for _function, _emit in {
-    operator.add: _fusing("fadd"),
-    operator.sub: _fusing("fsub"),
-    operator.mul: _fusing("fmul"),
+    operator.add: _summing("add"),
+    operator.sub: _summing("sub"),
+    operator.mul: _multiply,
     operator.truediv: _fusing("fdiv"),
     larger: _keeping(">"),
     smaller: _keeping("<"),
-    add_square: lambda builder, a, b: _fusing("fadd")(builder, a, _fusing("fmul")(builder, b, b)),
+    add_square: lambda builder, a, b: _summing("add")(builder, a, _multiply(builder, b, b)),
 }.items():
     _lanewise(_function, _emit)
 
 
-def _address(context: Any, builder: Any, array: Any, values: Any, llvm: Any) -> Any:
+def address(context: Any, builder: Any, array: Any, values: Any, llvm: Any) -> Any:
     data = context.make_array(array)(context, builder, values[0]).data
     return builder.bitcast(builder.gep(data, [values[1]]), llvm.as_pointer())
 
@@ -124,12 +172,48 @@ def zeros(typing: Any, array: Any) -> Any:
 
 
 @intrinsic
+def real(typing: Any, vector: Any) -> Any:
+    """The same numbers as floats."""
+    result = Vector(types.float32) if vector.dtype == types.int32 else vector
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return values[0] if result == vector else builder.sitofp(values[0], result.llvm)
+
+    return result(vector), emit
+
+
+@intrinsic
+def depth(typing: Any, array: Any) -> Any:
+    """How many *cells* an element of this array has: two for a pair, and else one."""
+    count = 1 + (array.dtype == types.int32)
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
+
+
+@intrinsic
+def put(typing: Any, array: Any, cell: Any, value: Any) -> Any:
+    """Store a number in a cell of the array. For a pair it has to be whole."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        if array.dtype == types.int32:
+            # Adding this constant leaves a whole number in the lowest bits.
+            whole = builder.fadd(values[2], ir.DoubleType()(1.5 * 2**52))
+            number = builder.trunc(builder.bitcast(whole, ir.IntType(64)), ir.IntType(16))
+        else:
+            number = context.cast(builder, values[2], types.float64, array.dtype)
+        data = context.make_array(array)(context, builder, values[0]).data
+        cells = builder.bitcast(data, number.type.as_pointer())
+        builder.store(number, builder.gep(cells, [values[1]]))
+
+    return types.void(array, types.intp, types.float64), emit
+
+
+@intrinsic
 def element(typing: Any, array: Any, offset: Any) -> Any:
     """`array[offset]`, without the test for a negative offset."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         llvm = context.get_data_type(array.dtype)
-        return builder.load(_address(context, builder, array, values, llvm))
+        return builder.load(address(context, builder, array, values, llvm))
 
     return array.dtype(array, types.intp), emit
 
@@ -146,7 +230,20 @@ def load(typing: Any, array: Any, offset: Any) -> Any:
     vector = Vector(array.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, values, vector.llvm), align=4)
+        return builder.load(address(context, builder, array, values, vector.llvm), align=4)
+
+    return vector(array, types.intp), emit
+
+
+@intrinsic
+def load_whole(typing: Any, array: Any, offset: Any) -> Any:
+    """Load unsigned integers as a vector of float32."""
+    vector = Vector(types.float32)
+    stored = ir.VectorType(ir.IntType(array.dtype.bitwidth), vector.count)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        whole = builder.load(address(context, builder, array, values, stored), align=1)
+        return builder.uitofp(whole, vector.llvm)
 
     return vector(array, types.intp), emit
 
@@ -156,10 +253,10 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """Start to fetch an element into the cache. The offset may lie past the end."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, array, values, ir.IntType(8))
-        shape = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
+        place = address(context, builder, array, values, ir.IntType(8))
+        shape = ir.FunctionType(ir.VoidType(), [place.type, _INT32, _INT32, _INT32])
         fetch = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        builder.call(fetch, [address, _INT32(0), _INT32(3), _INT32(1)])  # Read, keep, data.
+        builder.call(fetch, [place, _INT32(0), _INT32(3), _INT32(1)])  # Read, keep, data.
 
     return types.void(array, types.intp), emit
 
@@ -167,7 +264,7 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, array, values, vector.llvm), align=4)
+        builder.store(values[2], address(context, builder, array, values, vector.llvm), align=4)
 
     return (types.void(array, types.intp, vector), emit) if array.dtype == vector.dtype else None
 
@@ -178,11 +275,11 @@ def accumulate(typing: Any, array: Any, offset: Any, vector: Any, factor: Any) -
     wide = Vector(types.float64, vector.count)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, array, values, wide.llvm)
+        place = address(context, builder, array, values, wide.llvm)
         term = values[2] if vector == wide else builder.fpext(values[2], wide.llvm)
         term = _fusing("fmul")(builder, term, _spread(context, builder, values[3], factor, wide))
-        total = _fusing("fadd")(builder, builder.load(address, align=4), term)
-        builder.store(total, address, align=4)
+        total = _fusing("fadd")(builder, builder.load(place, align=4), term)
+        builder.store(total, place, align=4)
 
     return types.void(array, types.intp, vector, factor), emit
 
@@ -212,21 +309,29 @@ def exceeds(typing: Any, vector: Any, limit: Any) -> Any:
     return types.boolean(vector, limit), emit
 
 
+def _highest(builder: Any, vector: Any) -> Any:
+    while count := vector.type.count // 2:
+        halves = [_picked(builder, vector, vector, range(k, k + count)) for k in (0, count)]
+        vector = _keeping(">")(builder, *halves)
+    return builder.extract_element(vector, _INT32(0))
+
+
+@intrinsic
+def highest(typing: Any, vector: Any) -> Any:
+    """The largest of the lanes, in float64."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.cast(builder, _highest(builder, values[0]), vector.dtype, types.float64)
+
+    return types.float64(vector), emit
+
+
 @intrinsic
 def peak(typing: Any, vector: Any, tags: Any) -> Any:
     """The first lane with the largest value, plus that lane's entry in `tags`, as an integer."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        best, count = values[0], vector.count
-        while count > 1:
-            count //= 2
-            halves = [
-                builder.shuffle_vector(best, best, ir.VectorType(_INT32, count)(list(half)))
-                for half in (range(count), range(count, 2 * count))
-            ]
-            best = _keeping(">")(builder, *halves)
-        best = builder.extract_element(best, _INT32(0))
-        best = _spread(context, builder, best, vector.dtype, vector)
+        best = _spread(context, builder, _highest(builder, values[0]), vector.dtype, vector)
         hits = builder.bitcast(
             builder.fcmp_unordered("==", values[0], best), ir.IntType(vector.count)
         )

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from leansvm.kernels.gram import DOUBLE, Gram, Space, parts
-from leansvm.kernels.jit import compiled
+from leansvm.kernels.columns import DOUBLE
+from leansvm.kernels.gram import Gram
+from leansvm.kernels.jit import compiled, read_only
 from leansvm.kernels.rounding import unit
-from leansvm.kernels.threads import Team
+from leansvm.kernels.space import Space
+from leansvm.kernels.threads import Team, parts
 from leansvm.model.kernel import Kernel
 from leansvm.model.matrices import as_dense, well_formed
 
@@ -23,7 +25,7 @@ class GivenGram(Gram):
                 f"Precomputed matrix must be a square matrix. "
                 f"Input is a {len(matrix)}x{matrix.shape[-1]} matrix."
             )
-        self._hold(matrix)
+        self._matrix = read_only(matrix)
         peaks = np.zeros(len(matrix))
         asymmetry = _inspect(self._matrix, peaks)
         if asymmetry > 1e-3 * peaks.max():
@@ -33,18 +35,14 @@ class GivenGram(Gram):
         # Lines are read for columns, so more than a last digit's difference has to be undone.
         self._grains = 1 + asymmetry / (unit(DOUBLE) * (np.median(peaks) or 1))
         if self._grains > 64:
-            self._hold(matrix.T)
+            self._matrix = read_only(matrix.T)
             self._grains = 1
         self.sizes = np.sqrt(peaks)
-
-    def _hold(self, matrix: np.ndarray) -> None:
-        self._matrix = np.ascontiguousarray(matrix).view()
-        self._matrix.flags.writeable = False
 
     def block(
         self, which: np.ndarray, like: np.ndarray, team: Team, space: Space | None = None
     ) -> np.ndarray:
-        block = (space or Space()).square(len(which), like)
+        block, _ = (space or Space()).square(which, like)
         _gather(self._matrix, which.view(np.uint64), block)
         return block
 
@@ -70,7 +68,7 @@ class StoredGram(GivenGram):
 
     def __init__(self, gram: Gram, rows: np.ndarray, team: Team) -> None:
         self._whole = gram.block(rows, DOUBLE, team)
-        self._hold(self._whole)
+        self._matrix = read_only(self._whole)
         self.sizes, self.definite = gram.sizes, gram.definite
         self.rows, self.block_sizes = rows, (len(rows), len(rows))
         self._gram, self.places = gram, np.zeros(rows.max() + 1, np.int64)

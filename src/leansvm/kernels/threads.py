@@ -1,5 +1,6 @@
 """Ordinary threads for compiled functions, which run without the GIL."""
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,11 @@ from typing import Any
 import joblib
 from threadpoolctl import ThreadpoolController
 
+from leansvm.kernels.simd import PADDING
+
 _cores = cache(joblib.cpu_count)
+# In multiplications: enough to pay for a thread, and little enough for a prompt Ctrl-C.
+_LEAST_TASK, _MOST_TASK = 1e7, 1e9
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -105,3 +110,10 @@ class Team:
         if failures:
             raise failures[0]
         return results
+
+
+def parts(count: int, cost_of_row: float, team: Team) -> list[slice]:
+    """Cut rows into tasks for the team's threads."""
+    work = min(max(count * cost_of_row / (8 * team.size), _LEAST_TASK), _MOST_TASK)
+    size = PADDING * math.ceil(work / max(1, cost_of_row) / PADDING)
+    return [slice(start, start + size) for start in range(0, count, size)]

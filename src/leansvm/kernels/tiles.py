@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leansvm.kernels.jit import compiled
-from leansvm.kernels.rows import FAR, GROUP, Columns, Rows
+from leansvm.kernels.columns import GROUP, Columns, pack, panel_height, unpack
+from leansvm.kernels.jit import compiled, inlined
+from leansvm.kernels.rows import FAR, Rows
 from leansvm.kernels.simd import (
+    LINE,
     accumulate,
     add_square,
     aligned,
@@ -24,6 +26,7 @@ from leansvm.kernels.simd import (
     larger,
     load,
     prefetch,
+    real,
     smaller,
     store,
     where_larger,
@@ -48,12 +51,16 @@ class Activation(NamedTuple):
     factor: float
     offset: float
     degree: int
+    #: Whether float64 takes the distances of dense rows directly, since |a|^2 + |b|^2 - 2 a.b can
+    #: cancel to noise.
+    differences: bool = False
 
 
 class Block(NamedTuple):
     """Where `sweep` puts kernel values: K[i, j] at `values[j * stride + offset + i]`.
 
-    If `mirrored`, the rows are the columns from `offset` on, and half of the values are copies.
+    If `mirrored`, the rows are the columns from `offset` on. They meet only the columns up to
+    themselves, and each value is put on both sides of the diagonal.
     """
 
     values: np.ndarray
@@ -86,28 +93,29 @@ def sweep(
 
     If the block has a stride, fill it, in whole vectors. If not, set `sums = K @ weights`.
     """
-    stride = block.stride
-    like = columns.values
-    count, width = len(columns.half_norms), lanes(like)
-    tile = aligned(_TILE * width, like)
-    half_norms = aligned(width, like)
-    totals = aligned(sums.shape[1] * width, rows.values)
+    stride, like = block.stride, columns.half_norms
+    count, width = len(like), lanes(like)
+    tile, half_norms = aligned(_TILE * width, like), aligned(width, like)
+    totals = aligned(sums.shape[1] * width, rows.half_norms)
     slots = np.zeros(rows.width, np.uint32)
-    panel = aligned(_panel_height(rows, which, width) * width, like)
-    # In float64 the distance is taken directly, since |a|^2 + |b|^2 - 2 a.b can cancel to noise.
+    panel = aligned(panel_height(rows, which, width) * width, columns.values)
     exact = activation.kind == RBF and like.itemsize == 8
-    differences, factor = exact and rows.dense, activation.factor
+    differences, factor = exact and activation.differences, activation.factor
+    of_products = factor / rows.zoom**2
     scattered = np.zeros(len(panel) // width)
 
     for first in range(0, len(which), width):
         members = which[first : first + width]
-        height = _pack(rows, members, panel, slots, half_norms)
+        height = pack(rows, members, panel, slots, half_norms)
         far = exact and not rows.dense and exceeds(load(half_norms, 0), FAR)
         for k in range(len(totals)):
             totals[k] = 0
         place = block.offset + first
-        for start in range(place if block.mirrored else 0, count, _TILE):
-            stop = min(start + _TILE, count)
+        end = place + len(members) if block.mirrored else count
+        for start in range(0, end, _TILE):
+            stop = min(start + _TILE, end)
+            if stride:
+                _announce(block, place, len(members), start, stop)
             _products(panel, slots, columns, start, stop, differences, tile)
             if far:
                 _mend(panel, slots, half_norms, columns, start, stop, scattered[:height], tile)
@@ -119,7 +127,7 @@ def sweep(
                     if differences or far:
                         value = value * (factor if far else -0.5 * factor)
                     else:
-                        value = value * factor - (own + element(columns.half_norms, j) * factor)
+                        value = value * of_products - (own + element(like, j) * factor)
                     value = exp2(smaller(larger(value, _LOWEST_EXPONENT), 0.0))
                 elif activation.kind == POWER:
                     base, value = value * factor + activation.offset, zeros(like) + 1.0
@@ -159,52 +167,22 @@ def sweep(
                     copy = element(tile, (j - start) * width + lane)
                     block.values[np.uint64((place + lane) * stride + j)] = copy
 
-        for lane, row in enumerate(members):
+        for lane in range(len(members)):
             for output in range(sums.shape[1]):
                 sums[first + lane, output] = totals[output * width + lane]
-            if not rows.dense:
-                for p in range(rows.starts[row], rows.starts[row + 1]):
-                    slots[element(rows.features, p)] = 0
+        unpack(rows, members, panel, slots)
 
 
-@compiled
-def _panel_height(rows: Rows, which: np.ndarray, width: int) -> int:
-    longest = 0
-    for row in which:
-        longest = max(longest, rows.starts[row + 1] - rows.starts[row])
-    return min(rows.width, longest * width) + 1
-
-
-@compiled
-def _pack(
-    rows: Rows, members: np.ndarray, panel: np.ndarray, slots: np.ndarray, half_norms: np.ndarray
-) -> int:
-    """Transpose rows into the panel, and return the count of lines that sparse ones take.
-
-    Sparse rows get a line only for the features that they use, and `slots` gives its offset. All
-    other features share the first line, which stays zero.
-    """
-    width = lanes(panel)
-    for k in range(rows.width if rows.dense else 1):
-        slots[k] = k * width
-        store(panel, k * width, zeros(panel))
-    store(half_norms, 0, zeros(panel))
-    used = 0
-    for lane, row in enumerate(members):
-        half_norms[lane] = rows.half_norms[row]
-        start = rows.starts[row]
-        if rows.dense:
-            for k in range(rows.width):
-                panel[np.uint64(k * width + lane)] = element(rows.values, start + k)
-        else:
-            for p in range(start, rows.starts[row + 1]):
-                feature = element(rows.features, p)
-                if not slots[feature]:
-                    used += width
-                    slots[feature] = used
-                    store(panel, used, zeros(panel))
-                panel[np.uint64(slots[feature] + lane)] = element(rows.values, p)
-    return used // width + 1
+@inlined
+def _announce(block: Block, place: int, count: int, start: int, stop: int) -> None:
+    """Fetch the places of a tile's values. Stores that miss the cache would wait one by one."""
+    step = LINE // block.values.itemsize
+    for j in range(start, stop):
+        for k in range(0, count, step):
+            prefetch(block.values, j * block.stride + place + k)
+    for lane in range(count if block.mirrored else 0):
+        for j in range(start, stop + step - 1, step):
+            prefetch(block.values, (place + lane) * block.stride + j)
 
 
 @compiled
@@ -237,9 +215,9 @@ def _mend(
                     scattered[slot // width] += entry
                 else:
                     absent += entry * entry
-            total = zeros(panel) + absent
+            total = zeros(tile) + absent
             for k in range(len(scattered)):
-                total = add_square(total, load(panel, k * width) - scattered[k])
+                total = add_square(total, real(load(panel, k * width)) - scattered[k])
                 scattered[k] = 0
             value = where_larger(own, FAR, total * -0.5, value)
         store(tile, (j - start) * width, value)
@@ -265,7 +243,7 @@ def _products(
                 b = b + load(panel, slots[element(features, p + 1)]) * element(values, p + 1)
                 c = c + load(panel, slots[element(features, p + 2)]) * element(values, p + 2)
                 d = d + load(panel, slots[element(features, p + 3)]) * element(values, p + 3)
-            store(tile, (j - start) * width, (a + b) + (c + d))
+            store(tile, (j - start) * width, real((a + b) + (c + d)))
         return
     for j in range(start, stop, GROUP):
         a = b = c = d = zeros(panel)
@@ -287,7 +265,7 @@ def _products(
                 b = b + line * element(values, GROUP * p + 1)
                 c = c + line * element(values, GROUP * p + 2)
                 d = d + line * element(values, GROUP * p + 3)
-        store(tile, (j - start) * width, a)
-        store(tile, (j - start + 1) * width, b)
-        store(tile, (j - start + 2) * width, c)
-        store(tile, (j - start + 3) * width, d)
+        store(tile, (j - start) * width, real(a))
+        store(tile, (j - start + 1) * width, real(b))
+        store(tile, (j - start + 2) * width, real(c))
+        store(tile, (j - start + 3) * width, real(d))

@@ -122,6 +122,17 @@ class Contests:
         confidence = self._balance(scores, np.float64)
         return votes + confidence / (3 * (np.abs(confidence) + 1))
 
+    def leads(self, scores: np.ndarray) -> np.ndarray:
+        """For each row, how far all scores may move while the winner stays. It may be negative."""
+        if self.n_classes == 2:
+            return np.abs(scores[:, 0])
+        if not self.pairwise:
+            return np.diff(np.partition(scores, -2)[:, -2:])[:, 0] / 2
+        winners, rivals = self.votes(scores).argmax(1)[:, None], np.arange(self.n_classes - 1)
+        rivals = rivals + (rivals >= winners)
+        own = np.take_along_axis(scores, self.between(winners, rivals), 1)
+        return np.where(winners < rivals, own, -own).min(axis=1)
+
     def _balance(self, values: np.ndarray, dtype: type) -> np.ndarray:
         """For each class, the sum of the pairs where it is first, less those where it is not."""
         totals: np.ndarray = np.zeros((self.n_classes, len(values)), dtype)

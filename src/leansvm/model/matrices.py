@@ -41,7 +41,8 @@ def moved(X: Matrix, origin: np.ndarray) -> Matrix:
 
 def extremes(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and the highest value of each column."""
-    return np.ravel(as_dense(X.min(axis=0))), np.ravel(as_dense(X.max(axis=0)))
+    low, high = (np.ravel(as_dense(end)).astype(float) for end in (X.min(axis=0), X.max(axis=0)))
+    return low, high
 
 
 def well_formed[Rows](X: Rows) -> Rows:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from leansvm.kernels.gram import DOUBLE
+from leansvm.kernels.columns import DOUBLE
 from leansvm.solvers.newton import SIZES, newton
 from leansvm.solvers.pivoting import Basis
 from leansvm.solvers.pool import Pool
 from leansvm.solvers.problem import State
-from leansvm.solvers.smo import smo
+from leansvm.solvers.smo import shared_smo
 
 #: Aiming a little inside a tolerance leaves room for rounding.
 AIM = 0.9
@@ -37,7 +37,7 @@ def solve_block(part: Pool, goal: float, tol: float, spare: int) -> bool:
             return False
         part.work.steps, last_gap = part.work.steps + max(1, steps), state.gap
     if state.gap > tol and block.allowed(spare) > 0:
-        part.work.steps += smo(*block.arrays, state.intercepts, AIM * tol, block.allowed(spare))
+        part.work.steps += block.smo(state, tol, spare)
     return True
 
 
@@ -47,8 +47,9 @@ class _Methods:
     def __init__(self, part: Pool) -> None:
         self._part, self._work, self._count = part, part.work, len(part)
         ceiling = part.work.ceiling
+        K = part.block()
         bounds = np.maximum(part.lower, -ceiling), np.minimum(part.upper, ceiling)
-        self.arrays = part.work.block(part.rows), *bounds, part.b, part.r, part.split
+        self.arrays = K, *bounds, part.b, part.r, part.split
         self._begun = self._last_newton = self._last_gain = part.work.steps
         self._share, self._best_gap = 1.0, np.inf
         self._basis: Basis | None = None
@@ -56,6 +57,10 @@ class _Methods:
     def allowed(self, steps: float) -> int:
         left = self._work.step_limit - self._work.steps
         return int(min(steps, _CALL / (self._count + 200), left))
+
+    def smo(self, state: State, goal: float, steps: float) -> int:
+        aims = state.intercepts, AIM * goal, self.allowed(steps)
+        return shared_smo(self._work.team, *self.arrays, *aims)
 
     def is_stuck(self, state: State, last_gap: float) -> bool:
         """Whether rounding keeps the gap from closing."""
@@ -85,8 +90,7 @@ class _Methods:
         price = 20 * self._count + size**3 // (80 * self._count)
         wait = self._share * price - (work.steps - self._last_newton) if size in SIZES else np.inf
         if wait > 0:
-            steps = self.allowed(min(patience, wait + 1))
-            return smo(*self.arrays, state.intercepts, AIM * goal, steps)
+            return self.smo(state, goal, min(patience, wait + 1))
         self._share = 0.1 if newton(*self.arrays, state.intercepts, goal) else np.inf
         steps = min(price, work.step_limit - work.steps)
         self._last_newton = work.steps + steps

@@ -9,16 +9,19 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from leansvm.kernels.gram import DOUBLE, SINGLE, Gram, Space
+from leansvm.kernels.columns import DOUBLE
+from leansvm.kernels.gram import Gram
 from leansvm.kernels.linear import LinearGram
+from leansvm.kernels.space import Space
 from leansvm.kernels.threads import Team
 from leansvm.solvers.block import AIM, solve_block
 from leansvm.solvers.descent import head_start
+from leansvm.solvers.ladder import first_rung
 from leansvm.solvers.pool import Pool, WholePool, Work
 from leansvm.solvers.problem import Problem, Solution, State, Status, solution, widest_ends
 from leansvm.solvers.tiny import FULL_PRECISION, TINY, solve_small
 
-_ATTEMPTS = 4
+_ATTEMPTS = 5
 
 
 class Data(Protocol):
@@ -43,7 +46,7 @@ class Whole(Data, Protocol):
     noise: float
 
     def verify(self, tol: float) -> float:
-        """Recompute in float64 the residuals that could decide the gap, and go on in float64.
+        """Recompute in float64 the residuals that could decide the gap, and go on more finely.
 
         Return the most that the gap can be, given the error bound of every row.
         """
@@ -105,27 +108,24 @@ def solve(
     max_steps: int | None = None,
     report: Report = lambda gap: None,
     space: Space | None = None,
+    share: float = 1.0,
 ) -> Solution:
-    """Solve a problem whose rows are in memory."""
+    """Solve a problem whose rows are in memory, with a `share` of the room for kernel values."""
     count = len(problem.rows)
     if not count:
         return Solution(problem.start, 0.0, 0.0, 0.0, 0.0, 0, 0, Status.OPTIMAL)
     tiny = count <= TINY and max_steps is None
     if tiny and (found := solve_small(gram, problem, _goal(count, tol), tol, team)):
         return found
-    # Float32 comes first wherever its rounding is small beside the margin.
-    largest = gram.sizes[problem.rows].max()
-    noise = gram.rounding(SINGLE)[problem.rows].mean() * largest + 1e-38
-    noise *= np.max(problem.upper - problem.lower)
-    coarse = count > TINY and noise * count**0.5 < 0.125 and 1e-6 < largest < 1e6
+    precision, noise, kept = first_rung(gram, problem, share)
     limits = step_limit(count, max_steps), _ceiling(gram, problem)
     repeats = bool(np.bincount(problem.rows).max() > 1)
-    work = Work(gram, team, SINGLE if coarse else DOUBLE, *limits, repeats, space or Space())
+    work = Work(gram, team, precision, *limits, repeats, space or Space(), kept)
     if isinstance(gram, LinearGram) and count > gram.block_sizes[0] and not problem.split:
         start, work.kernel_values = head_start(gram, problem, _goal(count, tol), team)
         problem = problem._replace(start=start)
 
-    pool = WholePool(work, problem, 24 * noise if coarse else 0.0)
+    pool = WholePool(work, problem, noise)
     state, status = converge(pool, tol, _plan, report)
     top, _ = widest_ends(pool.lower, pool.upper, pool.b, pool.r, pool.errors)
     error = 2 * (top - state.groups[0].top) if np.isfinite(top) else 0.0

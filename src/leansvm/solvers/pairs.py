@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leansvm.kernels.gram import DOUBLE, ComputedGram
+from leansvm.kernels.columns import DOUBLE, interleave
+from leansvm.kernels.gram import ComputedGram
 from leansvm.kernels.jit import compiled
 from leansvm.kernels.rounding import bound_factors
-from leansvm.kernels.rows import interleave
 from leansvm.kernels.simd import aligned, lanes
 from leansvm.kernels.threads import Team
 from leansvm.solvers.problem import OUTCOME, measure

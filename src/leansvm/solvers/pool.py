@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from leansvm.kernels.gram import DOUBLE, Gram, Space
+from leansvm.kernels.columns import COARSE, DOUBLE, SINGLE, floats
+from leansvm.kernels.gram import Gram
 from leansvm.kernels.jit import compiled
+from leansvm.kernels.kept import ROUNDING, KeptValues
 from leansvm.kernels.rounding import CAUTION, UNIT, bound_factors
+from leansvm.kernels.space import Space
 from leansvm.kernels.threads import Team
 from leansvm.solvers.problem import (
     Problem,
@@ -20,6 +23,9 @@ from leansvm.solvers.problem import (
     widest_gap,
 )
 from leansvm.solvers.ranking import fill_slack, fill_worth
+
+# A gap of up to so many tolerances is closed in the precision that left it.
+_SLIGHT = 30
 
 
 @dataclass
@@ -35,6 +41,7 @@ class Work:
     #: Whether a row may have several coefficients, whose kernel values are then computed once.
     repeats: bool
     space: Space
+    kept: KeptValues | None
     steps: int = 0
     kernel_values: int = 0
     draws: int = 0
@@ -42,6 +49,9 @@ class Work:
     blind_rounds: int = 0
     #: The sum of (change * size)^2 over all that has been applied to residuals since their check.
     applied: float = 0.0
+
+    def rounding(self, like: np.ndarray) -> np.ndarray:
+        return self.gram.rounding(like) + (ROUNDING if self.kept else 0.0)
 
     def obstacle(self, b: np.ndarray) -> Status | None:
         """The limit that has been reached, if any."""
@@ -52,9 +62,12 @@ class Work:
     def apply(self, which: np.ndarray, columns: np.ndarray, by: np.ndarray) -> np.ndarray:
         """`K[which][:, columns] @ by`."""
         which, columns, by, repeats = self._merged(which, columns, by)
-        self.applied += (bound_factors(by * self.gram.sizes[columns], False)[0] / CAUTION) ** 2
         if not len(which) * len(columns):
             return np.zeros(len(which))[repeats]
+        if self.kept:
+            sums, computed = self.kept.apply(which, columns, by, self.team)
+            self.kernel_values += computed - self.gram.effort(len(which), len(columns))
+            return sums[repeats]
         return self.gram.apply(which, columns, by, self.precision, self.team)[repeats]
 
     def check(
@@ -79,10 +92,6 @@ class Work:
         columns, by = columns[by != 0], by[by != 0]
         self.kernel_values += self.gram.effort(len(which), len(columns)) if len(columns) else 0
         return which, columns, by, repeats
-
-    def block(self, which: np.ndarray) -> np.ndarray:
-        self.kernel_values += self.gram.effort(len(which), len(which))
-        return self.gram.block(which, self.precision, self.team, self.space)
 
 
 @dataclass
@@ -114,11 +123,29 @@ class Pool:
             share = max(size / 2, size - 2 * state.violators) / max(state.free, 1)
             worth = self._for_rows(fill_worth, state, share, tol, self.work.draws)
             places = np.sort(np.argpartition(worth, -size)[-size:])
-        rows, lower, upper, b, r = (
-            array[places] for array in (self.rows, self.lower, self.upper, self.b, self.r)
-        )
         split = int(np.searchsorted(places, self.split))
-        return Pool(self.work, rows, lower, upper, b, r, split, places)
+        return Pool(self.work, *self._at(places), split, places)
+
+    def block(self) -> np.ndarray:
+        """The kernel values among these rows, which may change their order for it."""
+        work, new = self.work, len(self)
+        means = work.precision, work.team, work.space
+        if not self.split and (order := work.gram.order(self.rows, *means)) is not None:
+            self.rows, self.lower, self.upper, self.b, self.r = self._at(order)
+            self.places, new = self.places[order], new - work.space.known
+        work.kernel_values += work.gram.effort(new, len(self))
+        return work.gram.block(self.rows, *means)
+
+    def _at(
+        self, places: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        return (
+            self.rows[places],
+            self.lower[places],
+            self.upper[places],
+            self.b[places],
+            self.r[places],
+        )
 
     def _groups(self, *more: np.ndarray) -> list[tuple[np.ndarray, ...]]:
         arrays = self.lower, self.upper, self.b, self.r, *more
@@ -134,8 +161,10 @@ class Pool:
     def absorb(self, part: Pool) -> None:
         """Take over a part's coefficients, and bring the other residuals up to date."""
         change = part.b - self.b[part.places]
-        others = np.flatnonzero(self._affected(part, change))
-        self.r[others] -= self.work.apply(self.rows[others], part.rows, change)
+        self.work.applied += np.square(change * self.work.gram.sizes[part.rows]).sum()
+        if len(part) < len(self):
+            others = np.flatnonzero(self._affected(part, change))
+            self.r[others] -= self.work.apply(self.rows[others], part.rows, change)
         self.b[part.places], self.r[part.places] = part.b, part.r
 
     def _affected(self, part: Pool, change: np.ndarray) -> np.ndarray:
@@ -156,49 +185,85 @@ class WholePool(Pool):
         r = self.targets - work.apply(rows, rows, start)
         super().__init__(work, rows, lower, upper, start.copy(), r, split, rows[:0])
         self.errors, self.noise, self._sizes = np.zeros(len(rows)), noise, work.gram.sizes[rows]
+        # What the last check found.
+        self._checked_b, self._checked_r = np.zeros(len(rows)), self.targets
 
     def obstacle(self) -> Status | None:
         return self.work.obstacle(self.b)
 
     def verify(self, tol: float) -> float:
-        work, gram = self.work, self.work.gram
-        moved = snap(self.b, self.lower, self.upper, self._sizes, 0.0)
-        of_rounding, of_size = bound_factors(self.b * self._sizes, False)
-        of_rounding = max(of_rounding, CAUTION * work.applied**0.5)
-        self.errors += of_rounding * gram.rounding(work.precision)[self.rows]
-        self.errors += (moved + of_size) * self._sizes
-        work.precision, work.applied, self.noise = DOUBLE, 0.0, 0.0
+        work, first = self.work, not self._checked_b.any()
+        reached = first and work.precision is not DOUBLE and self.survey(tol).gap <= tol
+        self.errors += self._new_errors()
+        # A correction aims at half of the tolerance, which leaves room for slight errors.
+        slight = 0.0 if first or work.precision is DOUBLE else tol / 4
         rough = np.ones(len(self), bool)
-        while len(unsure := np.flatnonzero(rough & ~(self.errors < self._slack(self)))):
+        while len(unsure := np.flatnonzero(rough & ~self._harmless(slight))):
             sums, bounds = work.check(self.rows[unsure], self.rows, self.b, tol)
             exact, rough[unsure] = self.targets[unsure] - sums, False
             if (factor := underestimate(exact - self.r[unsure], self.errors[unsure], tol)) > 1:
                 self.errors[rough] *= factor
             self.r[unsure], self.errors[unsure] = exact, bounds
-        return widest_gap(self.lower, self.upper, self.b, self.r, self.errors, self.split)
+        self._checked_b, self._checked_r, work.applied = self.b.copy(), self.r.copy(), 0.0
+        gap = widest_gap(self.lower, self.upper, self.b, self.r, self.errors, self.split)
+        # A slight correction has slight errors, so the rough values that are at hand can make it.
+        stays = reached and gap <= _SLIGHT * tol
+        if not stays:
+            work.precision, work.kept = SINGLE if work.precision is COARSE else DOUBLE, None
+        if stays or work.precision is DOUBLE:
+            self.noise = 0.0
+        return gap
+
+    def _harmless(self, slight: float) -> np.ndarray:
+        harmless = self.errors < self._slack(self)
+        if slight:  # The rows at the very ends are checked all the same, as they make the gap.
+            inside = self._slack(self, widely=False) > self.errors * (2 / CAUTION)
+            harmless |= inside & (self.errors < slight)
+        return harmless
+
+    def _new_errors(self) -> np.ndarray:
+        """Bounds on what rounding has done to the residuals since the last check."""
+        work = self.work
+        moved = snap(self.b, self.lower, self.upper, self._sizes, 0.0)
+        by = self.b - self._checked_b
+        of_values = bound_factors(by * self._sizes, False)[0]
+        of_size = bound_factors(self.b * self._sizes, False)[1]
+        applied = max(of_values, CAUTION * work.applied**0.5)
+        errors = applied * work.rounding(floats(work.precision))
+        if work.precision is COARSE:  # Rounded rows are wrong in the same way each time.
+            square = abs(np.sum(by * (self._checked_r - self.r)))
+            errors += np.hypot(of_values, CAUTION * square**0.5) * work.gram.rounding(COARSE)
+        return errors[self.rows] + (moved + of_size) * self._sizes
 
     def _affected(self, part: Pool, change: np.ndarray) -> np.ndarray:
         affected = super()._affected(part, change)
-        if len(part) < len(self) and self.work.gram.definite:
-            # By Cauchy and Schwarz, f(x) moves by at most |change of w| sqrt(K(x, x)).
+        if self.work.gram.definite:
             square = abs(np.sum(change * (self.r[part.places] - part.r)))
             distance = np.sqrt(square + self._hidden(part, change))
             if 0 < distance < 1:
                 errors = self.errors + distance * self._sizes
-                safe = affected & (self.b == 0) & (self._slack(part) > 1.25 * errors)
+                safe = affected & is_safe(self.b, self._slack(part), errors)
                 np.copyto(self.errors, errors, where=safe)
                 affected &= ~safe
         return affected
 
     def _hidden(self, part: Pool, change: np.ndarray) -> float:
         """How much of |change of w|^2 the rounding of the part's residuals can hide."""
-        rounding = self.work.gram.rounding(self.work.precision)[part.rows]
+        rounding = self.work.rounding(self.work.precision)[part.rows]
         of_values = bound_factors(change * self._sizes[part.places], False)[0]
         of_sums = CAUTION * UNIT * np.abs(change * part.r).sum()
         return of_values * np.sqrt(np.square(change * rounding).sum()) + of_sums
 
-    def _slack(self, judge: Pool) -> np.ndarray:
-        return self._for_rows(fill_slack, judge.survey(0.0))
+    def _slack(self, judge: Pool, widely: bool = True) -> np.ndarray:
+        return self._for_rows(fill_slack, judge.survey(0.0), widely)
+
+
+def is_safe(b: np.ndarray, slack: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Which rows need no update, if going without would leave them with these error bounds.
+
+    By Cauchy and Schwarz, f(x) moves by at most |change of w| sqrt(K(x, x)).
+    """
+    return (b == 0) & (slack > 1.25 * errors)
 
 
 @compiled

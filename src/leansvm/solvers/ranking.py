@@ -15,9 +15,15 @@ def fill_slack(
     r: np.ndarray,
     slack: np.ndarray,
     state: Survey,
+    widely: bool,
 ) -> None:
-    """Measure how far each residual is from where it would affect the gap."""
-    top, bottom = min(state.top, state.intercept), max(state.bottom, state.intercept)
+    """Measure how far each residual is from where it would affect the gap.
+
+    If `widely`, it has to keep to its side of the intercept too, so a free row has no slack.
+    """
+    top, bottom = state.top, state.bottom
+    if widely:
+        top, bottom = min(top, state.intercept), max(bottom, state.intercept)
     for i in range(len(b)):
         below = top - r[i] if b[i] < upper[i] else np.inf
         above = r[i] - bottom if b[i] > lower[i] else np.inf

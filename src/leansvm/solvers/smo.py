@@ -10,19 +10,49 @@ largest residual among those that can rise, and row j promises the largest fall 
 
 import numpy as np
 
-from leansvm.kernels.jit import compiled
-from leansvm.kernels.simd import (
-    accumulate,
-    aligned,
-    exceeds,
-    lanes,
-    larger,
-    load,
-    peak,
-    store,
-    where_larger,
-    zeros,
-)
+from leansvm.kernels.jit import compiled, uncounted
+from leansvm.kernels.simd import PADDING, line_start
+from leansvm.kernels.threads import Team
+from leansvm.solvers.scans import EFFECT, FALLER, RISER, SLOT, Search, assist, dismiss, scan
+
+# The least rows of a thread. With fewer, the signals take as long as the share.
+_LEAST_SHARE = 1000
+
+
+def shared_smo(
+    team: Team,
+    K: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    b: np.ndarray,
+    r: np.ndarray,
+    split: int,
+    centres: tuple[float, float],
+    tol: float,
+    max_steps: int,
+) -> int:
+    """`smo` on as many threads as pay, with the same result."""
+    if (shares := min(team.size, len(K) // _LEAST_SHARE)) < 2:
+        return smo(K, lower, upper, b, r, split, centres, tol, max_steps)
+    search = _search.py_func(K, shares)
+
+    def take_part(share: int) -> int:
+        if share:
+            return assist(search, share)
+        return _lead(search, lower, upper, b, r, split, centres, tol, max_steps)
+
+    return team.map(take_part, range(shares))[0]
+
+
+@compiled
+def _search(K: np.ndarray, shares: int) -> Search:
+    stride = K.shape[1]
+    own, wide = np.zeros(6 * stride + PADDING, K.dtype), np.zeros(2 * stride + SLOT * (shares + 2))
+    own, wide = own[line_start(own) :], wide[line_start(wide) :]
+    near, diagonal, ways = own[:stride], own[stride : 2 * stride], own[2 * stride : 6 * stride]
+    change, effect, board = wide[:stride], wide[stride : 2 * stride], wide[2 * stride :]
+    rising, falling, board = ways[: 2 * stride], ways[2 * stride :], board[: SLOT * (shares + 1)]
+    return Search(K, near, diagonal, rising, falling, change, effect, board)
 
 
 @compiled
@@ -41,23 +71,30 @@ def smo(
 
     `centres` are estimates of the intercepts before the `split` and after it.
     """
-    count, stride = K.shape
-    width = lanes(K)
-    start = b.copy()
+    return _lead(_search(K, 1), lower, upper, b, r, split, centres, tol, max_steps)
 
-    # The search uses the precision of K. Residuals lose the least to it near zero.
-    near, diagonal = aligned(stride, K), aligned(stride, K)
-    # A line for each group: 0 for its rows that can move that way, and -inf for all other rows.
+
+@uncounted
+def _lead(
+    search: Search,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    b: np.ndarray,
+    r: np.ndarray,
+    split: int,
+    centres: tuple[float, float],
+    tol: float,
+    max_steps: int,
+) -> int:
+    K, near, diagonal, rising, falling, change, effect, _ = search
+    count, stride = K.shape
     groups = 2 if split else 1
-    rising, falling = aligned(groups * stride, K), aligned(groups * stride, K)
     for k in range(groups * stride):
         rising[k] = falling[k] = -np.inf
-    for k in range(count, stride):
-        near[k] = diagonal[k] = 0
     flat = 0.0
     for k in range(count):
         line = stride if 0 < split <= k else 0
-        near[k], diagonal[k] = r[k] - centres[int(k >= split)], K[k, k]
+        near[k], diagonal[k], change[k] = r[k] - centres[int(k >= split)], K[k, k], b[k]
         rising[line + k] = 0 if b[k] < upper[k] else -np.inf
         falling[line + k] = 0 if b[k] > lower[k] else -np.inf
         flat = max(flat, abs(K[k, k]))
@@ -66,26 +103,10 @@ def smo(
     i, j, step, steps, line, finished = 0, 0, 0.0, 0, 0, 0
     while finished < groups and steps < max_steps:
         line = stride - line if split else 0
-        best, where = zeros(K) - np.inf, zeros(K)
-        for k in range(0, count, width):
-            moved = load(near, k) - (load(K, i * stride + k) - load(K, j * stride + k)) * step
-            store(near, k, moved)
-            offer = moved + load(rising, line + k)
-            where = where_larger(offer, best, k, where)
-            best = larger(offer, best)
-        i = peak(best, where)
-
-        best, where, widest = zeros(K), zeros(K), zeros(K)
+        i, _ = scan(search, RISER, i, j, line, step)
+        j, widest = scan(search, FALLER, i, j, line, flat)
         top, own = near[i], diagonal[i]
-        for k in range(0, count, width):
-            slope = larger(top - load(near, k) + load(falling, line + k), 0.0)
-            curvature = load(diagonal, k) + own - load(K, i * stride + k) * 2.0
-            offer = slope * slope / larger(curvature, flat)
-            where = where_larger(offer, best, k, where)
-            best = larger(offer, best)
-            widest = larger(slope, widest)
-        j = peak(best, where)
-        if not exceeds(widest, tol) or rising[line + i] < 0 or falling[line + j] < 0:
+        if not widest > tol or rising[line + i] < 0 or falling[line + j] < 0:
             i, j, step, finished = 0, 0, 0.0, finished + 1
             continue
 
@@ -98,11 +119,10 @@ def smo(
         falling[line + j], falling[line + i] = 0 if b[j] > lower[j] else -np.inf, 0
         steps, finished = steps + 1, 0
 
-    change = np.zeros(stride)
-    for i in range(count):
-        if b[i] != start[i]:
-            for k in range(0, count, width):
-                accumulate(change, k, load(K, i * stride + k), b[i] - start[i])
     for k in range(count):
-        r[k] -= change[k]
+        change[k] = b[k] - change[k]
+    scan(search, EFFECT, 0, 0, 0, 0.0)
+    dismiss(search)
+    for k in range(count):
+        r[k] -= effect[k]
     return steps

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from leansvm.kernels.gram import DOUBLE, Gram
+from leansvm.kernels.columns import DOUBLE
+from leansvm.kernels.gram import Gram
 from leansvm.kernels.jit import compiled
 from leansvm.kernels.threads import Team
 from leansvm.solvers.block import AIM

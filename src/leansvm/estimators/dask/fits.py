@@ -20,7 +20,7 @@ from leansvm.estimators.kernel_estimator import KernelEstimator
 from leansvm.estimators.l1svc import L1SVC, never_predicted
 from leansvm.estimators.single_output import SVR
 from leansvm.estimators.svc import SVC
-from leansvm.kernels.gram import DOUBLE
+from leansvm.kernels.columns import DOUBLE
 from leansvm.kernels.threads import Team, thread_count
 from leansvm.model.contests import Contest
 from leansvm.model.matrices import Matrix

@@ -5,10 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leansvm.model.matrices import Matrix, as_dense, is_sparse
+from leansvm.kernels.jit import read_only, summing
+from leansvm.kernels.simd import element
+from leansvm.model.matrices import Matrix, is_sparse
 
 NEIGHBOUR = 7
 SAMPLE = 1000
+# Entries that are held in float64 at once.
+_CHUNK = 2**22
 
 
 class EntryMoments(NamedTuple):
@@ -58,13 +62,19 @@ def nearest(
 
     distances = np.full((len(asked_codes), NEIGHBOUR + 1), np.inf)
     for code in np.intersect1d(asked_codes, codes[weights > 0]):
-        known, queries = X[(codes == code) & (weights > 0)], asked[asked_codes == code]
+        own, wanted = np.flatnonzero((codes == code) & (weights > 0)), asked_codes == code
         # The search expands |a - b|^2, which loses distances far from the origin.
-        if not is_sparse(X):
-            known, queries = known - known[0], queries - known[0]
-        count = min(NEIGHBOUR + 1, known.shape[0])
-        search = NearestNeighbors(algorithm="brute").fit(known)
-        distances[asked_codes == code, :count] = search.kneighbors(queries, count)[0]
+        origin = 0.0 if is_sparse(X) else X[own[0]].astype(float)
+        for some in np.array_split(
+            own, min(len(own) * X.size // X.shape[0] // _CHUNK + 1, len(own))
+        ):
+            known, queries = (
+                part.astype(float) if is_sparse(X) else part - origin
+                for part in (X[some], asked[wanted])
+            )
+            search = NearestNeighbors(algorithm="brute").fit(known)
+            found = search.kneighbors(queries, min(NEIGHBOUR + 1, len(some)))[0]
+            distances[wanted] = np.sort(np.hstack([distances[wanted], found]))[:, : NEIGHBOUR + 1]
     return distances
 
 
@@ -80,14 +90,31 @@ def moments(X: Matrix, weights: np.ndarray) -> EntryMoments:
     if not weights.any():
         return EntryMoments(0.0, 0.0, 0.0)
     shares = weights / (weights.sum() * X.shape[1])
-    with np.errstate(over="ignore", invalid="ignore"):
-        sums = np.ravel(X.sum(axis=1)) if is_sparse(X) else np.einsum("ij->i", X)
-        squares = X.multiply(X).sum(axis=1) if is_sparse(X) else np.einsum("ij,ij->i", X, X)
-        mean, square = np.sum(shares * sums), np.sum(shares * np.ravel(squares))
+    if is_sparse(X) and not X.has_canonical_format:
+        X = X.astype(float)
+        X.sum_duplicates()
+    values = X.data if is_sparse(X) else np.ravel(X)
+    starts = X.indptr.astype(np.int64) if is_sparse(X) else np.arange(len(X) + 1) * X.shape[1]
+    mean, square = _sums(read_only(values), starts, X.shape[1], shares, 0.0)
     if not np.isfinite(square):
         raise ValueError("The squares of these features overflow. Scale them.")
     variance = square - mean**2
     if variance < 1e-6 * square:  # The subtraction has lost most of its digits.
-        centred = as_dense(X) - mean
-        variance = np.sum(shares * np.einsum("ij,ij->i", centred, centred))
+        variance = _sums(read_only(values), starts, X.shape[1], shares, mean)[1]
     return EntryMoments(weights.sum(), mean, variance)
+
+
+@summing
+def _sums(
+    values: np.ndarray, starts: np.ndarray, width: int, shares: np.ndarray, centre: float
+) -> tuple[float, float]:
+    """The weighted sums of all entries less a centre, and of their squares."""
+    mean = square = 0.0
+    for i in range(len(shares)):
+        absent = width - (starts[i + 1] - starts[i])
+        total, squares = -absent * centre, absent * centre**2
+        for p in range(starts[i], starts[i + 1]):
+            entry = np.float64(element(values, p)) - centre
+            total, squares = total + entry, squares + entry * entry
+        mean, square = mean + shares[i] * total, square + shares[i] * squares
+    return mean, square

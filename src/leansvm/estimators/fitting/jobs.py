@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from leansvm.estimators.fitting.progress import gap_bar
-from leansvm.kernels.gram import DOUBLE, Gram
+from leansvm.kernels.columns import DOUBLE
+from leansvm.kernels.gram import Gram
 from leansvm.kernels.linear import LinearGram
 from leansvm.kernels.stored import StoredGram, stored
 from leansvm.kernels.threads import Team, thread_count
@@ -48,6 +49,8 @@ class Solver(NamedTuple):
     team: Team
     max_steps: int | None
     report: Callable[[float], None]
+    #: Its share of the memory for kernel values, which must not depend on the count of threads.
+    share: float = 1.0
 
     def solve(self, problem: Problem, tol: float) -> Solution:
         """The optimum, or else the best model to be had."""
@@ -58,11 +61,13 @@ class Solver(NamedTuple):
             if linear is None or self.max_steps is not None:
                 return salvaged(problem, last, None, lambda _: last)
 
+            X = linear.X.astype(float, copy=False)
+
             def attempt(taming: Affine) -> Attempt:
-                tamed = self._replace(gram=LinearGram(taming(linear.X)))
+                tamed = self._replace(gram=LinearGram(taming(X)))
                 return tamed._attempt(problem, tamed._solved(problem, tol), tol)
 
-            return salvaged(problem, last, linear.X, attempt)
+            return salvaged(problem, last, X, attempt)
         if linear is not None and linear.is_delicate and found.coefficients.any():
             return self._attempt(problem, found, tol).solution
         return found
@@ -87,7 +92,9 @@ class Solver(NamedTuple):
             figures = np.zeros((4, len(rows)))
             figures[:, places] = problem.targets, problem.lower, problem.upper, problem.start
             problem = Problem(rows, *figures)
-        found = solve(self.gram, problem, tol, self.team, self.max_steps, self.report)
+        found = solve(
+            self.gram, problem, tol, self.team, self.max_steps, self.report, share=self.share
+        )
         return found._replace(coefficients=found.coefficients[places])
 
     def fit(self, problem: Problem, tol: float) -> Fit:
@@ -135,6 +142,7 @@ def run_jobs[Result](
     many = len(sizes) >= 2 * team.size and max(sizes) ** 2 * gram.cost > 1e7
     inner = team.alone() if many else team
     max_steps = None if settings.max_iter == -1 else settings.max_iter
+    share = 1 / min(len(sizes), 4)
     # A problem costs about a third of its kernel matrix, and a tiny one all of it.
     marks = (np.bincount(rows) for rows in row_sets)
     if shared := all(np.array_equal(first, other) for first, other in pairwise(marks)):
@@ -149,7 +157,7 @@ def run_jobs[Result](
 
         def run(k: int) -> Result:
             own = gram if shared else stored(gram, row_sets[k], solves / 3, _OWN_ROOM, inner)
-            result = job(Solver(own, inner, max_steps, lambda gap: report(k, gap)), k)
+            result = job(Solver(own, inner, max_steps, lambda gap: report(k, gap), share), k)
             report(k, 0.0)
             return result
 

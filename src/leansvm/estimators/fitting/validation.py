@@ -17,6 +17,9 @@ from leansvm.model.matrices import Matrix, RowsLike, well_formed
 
 type Seed = int | np.random.RandomState | None
 
+# The types that the compiled loops read as they are. Any other becomes the first.
+_COMPACT = [np.float64, np.float32, np.uint8]
+
 
 class Rule(NamedTuple):
     holds: Callable[[Any], bool]
@@ -84,26 +87,27 @@ def snapshot[Model](estimator: Model) -> Model:
     return view
 
 
-def training_data(estimator: BaseEstimator, X: RowsLike, y: ArrayLike) -> tuple[Matrix, np.ndarray]:
+def training_data(
+    estimator: BaseEstimator, X: RowsLike, y: ArrayLike, compact: bool = False
+) -> tuple[Matrix, np.ndarray]:
+    """The rows come in float64, unless they are `compact` and may stay so."""
     vars(estimator).pop("traffic_", None)  # That of an earlier fit, on a cluster.
-    return validate_data(
-        estimator, well_formed(X), y, accept_sparse="csr", dtype=np.float64, order="C"
-    )
+    dtype = _COMPACT if compact else np.float64
+    return validate_data(estimator, well_formed(X), y, accept_sparse="csr", dtype=dtype, order="C")
 
 
-def rows_to_score(estimator: BaseEstimator, X: RowsLike) -> Matrix:
+def rows_to_score(estimator: BaseEstimator, X: RowsLike, compact: bool = False) -> Matrix:
+    dtypes = _COMPACT if compact else _COMPACT[:1]
     # scikit-learn's check takes longer than scoring one row, so plain good arrays pass it by.
     if (
         type(X) is np.ndarray
-        and X.dtype == np.float64
+        and X.dtype in dtypes
         and X.shape == (1, estimator.n_features_in_)
         and not hasattr(estimator, "feature_names_in_")
         and np.isfinite(X).all()
     ):
         return X
-    return validate_data(
-        estimator, well_formed(X), accept_sparse="csr", dtype=np.float64, reset=False
-    )
+    return validate_data(estimator, well_formed(X), accept_sparse="csr", dtype=dtypes, reset=False)
 
 
 def targets(y: ArrayLike) -> np.ndarray:

@@ -82,7 +82,7 @@ class _KernelLearner(Learner):
         model, contests, known = self._template, self._contests, self._dual_coef.shape[1]
         stale = self._stale(kept.take(slice(known, None))) if known else range(len(contests))
         self._dual_coef = np.pad(self._dual_coef, ((0, 0), (0, kept.size - known)))
-        gram, team = gram_of(kernel_of(model), kept.X), Team(self._threads)
+        gram = gram_of(kernel_of(model), kept.X, False, team := Team(self._threads))
         max_steps = None if model.max_iter == -1 else model.max_iter
         for k in stale:
             signs = contests.signs[kept.codes, k]

@@ -6,9 +6,9 @@ from itertools import combinations
 import numpy as np
 
 from leansvm.estimators.svc import SVC
-from leansvm.kernels.gram import DOUBLE, SINGLE, ComputedGram
+from leansvm.kernels.columns import DOUBLE, SINGLE, interleave
+from leansvm.kernels.gram import ComputedGram
 from leansvm.kernels.jit import compiled
-from leansvm.kernels.rows import interleave
 from leansvm.kernels.simd import PADDING, aligned
 from leansvm.kernels.threads import Team, thread_count
 from leansvm.model.matrices import Matrix
