@@ -102,6 +102,15 @@ class Partitions:
         order, parts = zip(*found, strict=True)
         return parts[0] if len(parts) == 1 else stacked(parts)[np.argsort(np.concatenate(order))]
 
+    def __getitem__(self, places: np.ndarray) -> Matrix:
+        """The rows at any places."""
+        distinct, inverse = np.unique(places, return_inverse=True)
+        return self.rows(distinct)[inverse]
+
+    def whole(self, futures: list[Future]) -> np.ndarray:
+        """All the labels or the weights."""
+        return np.concatenate(self.session.ask(np.asarray, futures))
+
     def draw(self, count: int, random: np.random.Generator) -> np.ndarray:
         """The ascending places of up to `count` random rows."""
         return np.sort(random.choice(self.shape[0], min(count, self.shape[0]), replace=False))

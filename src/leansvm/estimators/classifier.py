@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
-from leansvm.estimators.dask.input import ScoresDask, lazy
+from leansvm.estimators.dask.input import ScoresDask, belongs_on_cluster, fit_on_cluster, lazy
 from leansvm.estimators.fitting import calibration
 from leansvm.estimators.fitting import validation as check
 from leansvm.estimators.fitting.binary import (
@@ -69,6 +69,8 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelEstimator):
     @check.in_one_step
     def fit(self, X: RowsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. A row's weight has the effect of repeating it that many times."""
+        if belongs_on_cluster(self, X):
+            return fit_on_cluster(self, "fit_classifier", X, y, sample_weight)
         check.check_parameters(self, self._rules)
         earlier = dict(enumerate(self._earlier_starts()))
         X, y = self._training_data(X, y)
@@ -76,7 +78,13 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelEstimator):
         self.classes_, codes, self.class_weight_ = check.encode_labels(
             y, weights, self.class_weight
         )
-        gram, rows = self._gram(X, weights, codes), self._rows(codes, weights, self.class_weight_)
+        return self._fit_gram(X, self._gram(X, weights, codes), codes, weights, earlier)
+
+    def _fit_gram(
+        self, X: Any, gram: Gram, codes: np.ndarray, weights: np.ndarray, earlier: dict[int, Start]
+    ) -> Self:
+        """The rest of `fit`, wherever the rows are."""
+        rows = self._rows(codes, weights, self.class_weight_)
         solved = None if earlier or self._calibrates else self._solve_in_bulk(gram, rows)
         left = (
             np.arange(len(self._planned))

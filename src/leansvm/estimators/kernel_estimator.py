@@ -99,11 +99,10 @@ class KernelEstimator(BaseEstimator):
         self.dual_coef_: Matrix = dual_coef
         if callable(self.kernel) or self.kernel == "precomputed":
             self.support_vectors_: Matrix = np.empty((0, 0))
-        elif is_sparse(X):
-            self.support_vectors_ = _as_csr(X[support].astype(float, copy=False))
-            self.dual_coef_ = _as_csr(dual_coef)
+        elif is_sparse(vectors := X[support].astype(float, copy=False)):
+            self.support_vectors_, self.dual_coef_ = _as_csr(vectors), _as_csr(dual_coef)
         else:
-            self.support_vectors_ = X[support].astype(float, copy=False)
+            self.support_vectors_ = vectors
         solutions = {k: fit.solution for k, fit in fits.items()}
         self.intercept_ = outcomes["intercept"].copy()
         self.optimality_gap_ = float(outcomes["gap"].max())
@@ -113,7 +112,7 @@ class KernelEstimator(BaseEstimator):
         if planes := {k: each.plane for k, each in solutions.items() if each.plane is not None}:
             coef = np.array(as_dense(self.coef_))
             coef[list(planes)] = list(planes.values())
-            self.__dict__["coef_"] = _as_csr(coef) if is_sparse(X) else coef
+            self.__dict__["coef_"] = _as_csr(coef) if is_sparse(self.support_vectors_) else coef
 
         short = [each for each in solutions.values() if each.status is not Status.OPTIMAL]
         self.fit_status_ = int(bool(short))

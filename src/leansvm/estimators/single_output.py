@@ -7,10 +7,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin, RegressorMixin
 
-from leansvm.estimators.dask.input import ScoresDask, fit_on_cluster, is_dask, lazy
+from leansvm.estimators.dask.input import (
+    ScoresDask,
+    belongs_on_cluster,
+    fit_on_cluster,
+    is_dask,
+    lazy,
+)
 from leansvm.estimators.fitting import validation as check
 from leansvm.estimators.fitting.jobs import Fit, Solver, run_jobs
 from leansvm.estimators.kernel_estimator import KernelEstimator
+from leansvm.kernels.gram import Gram
 from leansvm.model.matrices import RowsLike
 from leansvm.solvers.formulations import nu_regression, one_class, regression
 from leansvm.solvers.problem import OUTCOME, Status
@@ -25,11 +32,16 @@ class _SingleOutput(KernelEstimator):
 
     @check.in_one_step
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        if belongs_on_cluster(self, X):
+            return fit_on_cluster(self, "fit_single_output", X, y, sample_weight)
         check.check_parameters(self, self._rules)
         X, y = self._training_data(X, y)
         y = check.targets(y)
         weights = check.row_weights(sample_weight, len(y))
-        gram = self._gram(X, weights, np.zeros(len(y), np.int64))
+        return self._fit_gram(X, self._gram(X, weights, np.zeros(len(y), np.int64)), y, weights)
+
+    def _fit_gram(self, X: Any, gram: Gram, y: np.ndarray, weights: np.ndarray) -> Self:
+        """The rest of a fit, wherever the rows are."""
         rows = np.flatnonzero(weights)
         [fit] = run_jobs(
             self,
@@ -176,7 +188,8 @@ class OneClassSVM(OutlierMixin, _SingleOutput):
         self, X: RowsLike, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> Self:
         """Fit the model; `y` is ignored. A row's weight has the effect of repeating it."""
-        return self._fit(X, np.zeros(check.row_count(X)), sample_weight)
+        y = None if belongs_on_cluster(self, X) else np.zeros(check.row_count(X))
+        return self._fit(X, y, sample_weight)
 
     @property
     def offset_(self) -> np.ndarray:

@@ -142,7 +142,10 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
         if not (plain and contests.pairwise and contests.n_classes >= _MANY_CLASSES):
             return None
         members = rows.members(contests.n_classes)
-        if not isinstance(gram, ComputedGram) or np.median([*map(len, members)]) > TINY / 2:
+        if (
+            not (isinstance(gram, ComputedGram) and gram.in_memory)
+            or np.median([*map(len, members)]) > TINY / 2
+        ):
             return None
         team = Team(thread_count(self.n_jobs))
         return solve_pairs(gram, members, self.C * rows.costs, self.tol, team)

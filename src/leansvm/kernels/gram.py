@@ -20,8 +20,6 @@ _NO_SUMS = np.empty((0, 0))
 LINEAR = Activation(POWER, 1.0, 0.0, 1)
 # What it costs to copy a value across the diagonal.
 _COPY_COST = 60
-# What it costs to keep a value for the next block, and what all of a block's have to save.
-_MOVE_COST, _WORTH_KEEPING = 25, 1e8
 # From this cost of a value on, it pays to use it twice in a sum.
 _DEAR = 150
 #: From this cost of its whole matrix on, a problem repays a rough start and its correction.
@@ -34,27 +32,33 @@ _WIDE, _NEAR = 32, 16
 
 def prepared(kernel: Kernel, X: Matrix, team: Team) -> tuple[Activation, Frame, Rows]:
     """These rows as compiled code takes them, and what turns them into kernel values."""
-    slope = {"linear": 1.0, "rbf": 2 * kernel.gamma / math.log(2)}.get(
-        str(kernel.name), kernel.gamma
-    )
-    # An even power of two goes into the rows, which keeps them in the range of float32.
-    half = math.frexp(slope)[1] // 2
-    scale, factor = math.ldexp(bool(slope), half), math.ldexp(slope, -2 * half) or 1.0
-    frame = Frame.suiting(X, scale, movable=kernel.name == "rbf")
+    frame = frame_for(kernel, X)
     rows = frame.store(X, team)
     if kernel.name == "rbf" and rows.half_norms.max(initial=0) > FAR:
         frame = frame.for_far_rows(X)
         rows = frame.store(X, team)
+    return activation_for(kernel, rows), frame, rows
+
+
+def frame_for(kernel: Kernel, X: Matrix) -> Frame:
+    return Frame.suiting(X, _scale_and_factor(kernel)[0], movable=kernel.name == "rbf")
+
+
+def activation_for(kernel: Kernel, rows: Rows) -> Activation:
     if kernel.name == "linear":
-        return LINEAR, frame, rows
+        return LINEAR
     kind = {"rbf": RBF, "poly": POWER, "sigmoid": TANH}[str(kernel.name)]
     tame = rows.width >= _WIDE and rows.half_norms.max(initial=0) <= _NEAR
-    differences = kind == RBF and rows.dense and not tame
-    return (
-        Activation(kind, factor, float(kernel.coef0), int(kernel.degree), differences),
-        frame,
-        rows,
-    )
+    figures = _scale_and_factor(kernel)[1], float(kernel.coef0), int(kernel.degree)
+    return Activation(kind, *figures, differences=kind == RBF and rows.dense and not tame)
+
+
+def _scale_and_factor(kernel: Kernel) -> tuple[float, float]:
+    """An even power of two goes into the rows, which keeps them in the range of float32."""
+    slopes = {"linear": 1.0, "rbf": 2 * kernel.gamma / math.log(2)}
+    slope = slopes.get(str(kernel.name), kernel.gamma)
+    half = math.frexp(slope)[1] // 2
+    return math.ldexp(bool(slope), half), math.ldexp(slope, -2 * half) or 1.0
 
 
 class Gram(ABC):
@@ -127,6 +131,9 @@ class Gram(ABC):
 class ComputedGram(Gram):
     """The kernel matrix of rows with features."""
 
+    #: Whether it holds the features, or only the rows' lengths.
+    in_memory = True
+
     def __init__(self, kernel: Kernel, X: Matrix, team: Team | None = None) -> None:
         activation, _, rows = prepared(kernel, X, team := team or Team(1))
         self._hold(kernel, activation, rows)
@@ -140,7 +147,9 @@ class ComputedGram(Gram):
             activation.kind == POWER and activation.offset >= 0
         )
         # The rows as each precision reads them. A `Space` tells them apart by their identity.
-        self._read = {like.dtype: rows._replace() for like in (SINGLE, DOUBLE)}
+        self._read: dict[np.dtype, Rows] = {
+            like.dtype: rows._replace() for like in (SINGLE, DOUBLE)
+        }
         self._roundings: dict[np.dtype, np.ndarray] = {}
         self.cost = value_cost(rows)
         # Where values are dear, one more round costs less than a block that is mostly idle.
@@ -160,14 +169,13 @@ class ComputedGram(Gram):
     def order(
         self, which: np.ndarray, like: np.ndarray, team: Team, space: Space
     ) -> np.ndarray | None:
-        worthwhile = len(which) ** 2 * (self.cost - _MOVE_COST) > _WORTH_KEEPING
-        return space.order(self._read[like.dtype], which, team) if worthwhile else None
+        return space.order(self._read[like.dtype], which, self.cost, team)
 
     def block(
         self, which: np.ndarray, like: np.ndarray, team: Team, space: Space | None = None
     ) -> np.ndarray:
-        rows = self._read[like.dtype]
-        block, known = (space or Space()).square(which, floats(like), rows)
+        block, known = (space or Space()).square(which, floats(like), self._read[like.dtype])
+        rows, which = self._at_hand(which, like)
         columns, new = interleave(rows, which, like), which[known:]
         mirrored = known > 0 or self.cost > _COPY_COST
 
@@ -177,6 +185,10 @@ class ComputedGram(Gram):
 
         team.map(fill, parts(len(new), len(which) * self.cost, team)[::-1])  # The longest first.
         return block
+
+    def _at_hand(self, which: np.ndarray, like: np.ndarray) -> tuple[Rows, np.ndarray]:
+        """Rows that include these, and their places there."""
+        return self._read[like.dtype], which
 
     def lines(self, columns: Columns, which: np.ndarray) -> np.ndarray:
         return lines(self.activation, self.rows, which, columns)
@@ -192,7 +204,7 @@ class ComputedGram(Gram):
         self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, team: Team
     ) -> np.ndarray:
         """Where rows are columns too, their values among each other are computed once."""
-        if self.cost < _DEAR or min(len(which), len(columns)) < 4 * _STRIP:
+        if not self.in_memory or self.cost < _DEAR or min(len(which), len(columns)) < 4 * _STRIP:
             return super()._plainly(which, columns, by, team)
         both, own, as_columns = np.intersect1d(which, columns, return_indices=True)
         sums, others = np.zeros(len(which)), np.delete(np.arange(len(which)), own)
@@ -269,5 +281,5 @@ def single_weights(values: np.ndarray) -> Weights:
 
 
 def value_cost(rows: Rows) -> float:
-    entries = len(rows.values) / max(1, len(rows.half_norms))
+    entries = int(rows.starts[-1]) / max(1, len(rows.half_norms))
     return 10 + entries * (1 if rows.dense else 2.5)

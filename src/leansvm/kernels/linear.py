@@ -27,7 +27,7 @@ class LinearGram(ComputedGram):
         self.X, self.origin = X, exact_origin(X) if movable else np.empty(0)
         frame = Frame.suiting(X, 1.0, movable=False)._replace(origin=self.origin)
         self._features = frame.features
-        self._hold(Kernel("linear"), LINEAR, frame.store(X, team or Team(1)))
+        self._hold(Kernel("linear"), LINEAR, frame.store(X, team))
         # A block saves little when rounds are cheap, and hardly more rows than features are free.
         self.block_sizes = 512, min(512 + 2 * X.shape[1], 8192 if self.rows.dense else 1536)
         #: Whether a plain sum of coefficients times rows may give w too roughly for scoring.

@@ -101,8 +101,8 @@ class Frame(NamedTuple):
         origin = self.origin if len(self.origin) else np.clip(0.0, low, high)
         return self._replace(origin=np.where((high / 2 - low / 2) * self.scale < FAR, origin, 0))
 
-    def store(self, X: Matrix, team: Team) -> Rows:
-        count, width = X.shape
+    def store(self, X: Matrix, team: Team | None = None) -> Rows:
+        (count, width), team = X.shape, team or Team(1)
         origin = self.origin if len(self.origin) or not self.dense else np.zeros(width)
         if self.dense:
             values, features = np.ravel(as_dense(X)), np.empty(0, np.uint32)

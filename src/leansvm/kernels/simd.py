@@ -43,7 +43,7 @@ PAIRS_ARE_QUICK = _PAIR_PRODUCT is not None
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: types.Float | types.Integer, count: int | None = None) -> None:
+    def __init__(self, dtype: Any, count: int | None = None) -> None:
         self.dtype = dtype
         self.count = count or VECTOR_BITS // dtype.bitwidth
         kinds = {types.int32: _INT32, types.float32: ir.FloatType(), types.float64: ir.DoubleType()}

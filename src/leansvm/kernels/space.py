@@ -11,6 +11,8 @@ from leansvm.kernels.threads import Team, parts
 
 # A block that keeps values gets lines for so many times its rows, as it is likely to grow again.
 _HEADROOM = 1.1
+# In multiplications: what it costs to keep a value, and what all of a block's have to save.
+_MOVE_COST, _WORTH_KEEPING = 25, 1e8
 # Past the first size in bytes, it reserves room for the largest block. Unused pages cost nothing.
 _SMALL, _MOST_ROWS = 2**24, 10_400
 
@@ -28,12 +30,12 @@ class Space:
         """The rows that it has values for."""
         return len(self._rows)
 
-    def order(self, source: object, rows: np.ndarray, team: Team) -> np.ndarray | None:
+    def order(self, source: object, rows: np.ndarray, cost: float, team: Team) -> np.ndarray | None:
         """The order for the next block's rows in which most values are known, if that pays.
 
-        The `source` stands for a kernel matrix in one precision.
+        The `source` stands for a kernel matrix in one precision, and a value has this `cost`.
         """
-        if source is not self._source:
+        if source is not self._source or len(rows) ** 2 * (cost - _MOVE_COST) < _WORTH_KEEPING:
             return None
         _, slots, places = np.intersect1d(self._rows, rows, return_indices=True)
         if (kept := len(slots)) < max(len(rows) / 4, PADDING):

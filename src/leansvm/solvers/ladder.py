@@ -36,7 +36,7 @@ def first_rung(gram: Gram, problem: Problem, share: float) -> Rung:
     if not (count > TINY and noise * count**0.5 < 0.125 and 1e-6 < largest < 1e6):
         return Rung(DOUBLE)
     rung = Rung(SINGLE, 24 * noise)
-    if not isinstance(gram, ComputedGram) or count**2 * gram.cost < LARGE:
+    if not (isinstance(gram, ComputedGram) and gram.in_memory) or count**2 * gram.cost < LARGE:
         return rung
     length = np.sqrt(np.square(ranges).sum())  # That of b, if all of it were at its bounds.
     if gram.has_pairs and gram.rounding(COARSE)[rows].mean() * length < 1:

@@ -238,11 +238,12 @@ class WholePool(Pool):
     def _affected(self, part: Pool, change: np.ndarray) -> np.ndarray:
         affected = super()._affected(part, change)
         if self.work.gram.definite:
+            # By Cauchy and Schwarz, f(x) moves by at most |change of w| sqrt(K(x, x)).
             square = abs(np.sum(change * (self.r[part.places] - part.r)))
             distance = np.sqrt(square + self._hidden(part, change))
             if 0 < distance < 1:
                 errors = self.errors + distance * self._sizes
-                safe = affected & is_safe(self.b, self._slack(part), errors)
+                safe = affected & (self.b == 0) & (self._slack(part) > 1.25 * errors)
                 np.copyto(self.errors, errors, where=safe)
                 affected &= ~safe
         return affected
@@ -256,14 +257,6 @@ class WholePool(Pool):
 
     def _slack(self, judge: Pool, widely: bool = True) -> np.ndarray:
         return self._for_rows(fill_slack, judge.survey(0.0), widely)
-
-
-def is_safe(b: np.ndarray, slack: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """Which rows need no update, if going without would leave them with these error bounds.
-
-    By Cauchy and Schwarz, f(x) moves by at most |change of w| sqrt(K(x, x)).
-    """
-    return (b == 0) & (slack > 1.25 * errors)
 
 
 @compiled

@@ -11,6 +11,7 @@ import numpy as np
 from dask import delayed
 from dask.sizeof import sizeof
 from scipy import sparse
+from sklearn.base import is_outlier_detector
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
@@ -32,7 +33,7 @@ def partitioned(model: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[Part
         model.n_features_in_ = X.width
         yield X
         return
-    if y is None:
+    if y is None and not is_outlier_detector(model):
         raise ValueError(
             f"{type(model).__name__} requires y to be passed, but the target y is None"
         )
@@ -40,6 +41,7 @@ def partitioned(model: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[Part
     with Session() as session:
         X = as_array(X)
         count, width = X.shape
+        y = da.zeros(count) if y is None else y
         if not count:
             raise ValueError("Found 0 rows, while a minimum of 1 is required.")
         row_size = 0 if sparse.issparse(da.utils.meta_from_array(X)) else 8 * width

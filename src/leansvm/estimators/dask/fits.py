@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from leansvm.cluster import l1, pool
+from leansvm.cluster.gram import SpreadGram
 from leansvm.cluster.partitions import Partitions
 from leansvm.cluster.pieces import Piece
-from leansvm.estimators.classifier import Calibrated
+from leansvm.estimators.classifier import Calibrated, KernelClassifier
 from leansvm.estimators.dask.data import Census, partitioned, resolve_gamma, with_codes
 from leansvm.estimators.fitting import validation as check
 from leansvm.estimators.fitting.binary import Start, WeightedRows
@@ -18,7 +19,7 @@ from leansvm.estimators.fitting.jobs import Fit
 from leansvm.estimators.fitting.progress import gap_bar
 from leansvm.estimators.kernel_estimator import KernelEstimator
 from leansvm.estimators.l1svc import L1SVC, never_predicted
-from leansvm.estimators.single_output import SVR
+from leansvm.estimators.single_output import SVR, NuSVR, OneClassSVM
 from leansvm.estimators.svc import SVC
 from leansvm.kernels.columns import DOUBLE
 from leansvm.kernels.threads import Team, thread_count
@@ -27,13 +28,16 @@ from leansvm.model.matrices import Matrix
 from leansvm.solvers.formulations import classification, regression
 from leansvm.solvers.problem import Problem
 
-__all__ = ["fit_l1svc", "fit_svc", "fit_svr", "partitioned"]
+__all__ = ["fit_classifier", "fit_l1svc", "fit_single_output", "fit_svc", "fit_svr", "partitioned"]
 
 #: Solves the problem that a function states for each partition's labels and weights.
 type Solve = Callable[[Callable[..., Problem]], tuple[Fit, pool.SpreadPool]]
 
 # Held-out scores of each sign and fold that calibrate one binary problem.
 _CALIBRATING = 20_000
+# The driver holds about 150 bytes for each row of a `SpreadGram`. Beyond so many rows, and for the
+# linear kernel, whose rounds are few and cheap, those figures stay on the workers too.
+_MOST_ROWS = 2_000_000
 
 
 @dataclass
@@ -66,7 +70,23 @@ class _SpreadProblem:
         return self.solve(partial(_classification, contest=self.contest, C=self.model.C, fold=fold))
 
 
+def fit_classifier(model: KernelClassifier, data: Partitions) -> None:
+    data, _ = _classes(model, data)
+    _set_gamma(model, data, classes=True)
+    gram = SpreadGram(model._kernel(), data)
+    model._fit_gram(data, gram, data.whole(data.y), data.whole(data.weights), {})
+
+
+def fit_single_output(model: SVR | NuSVR | OneClassSVM, data: Partitions) -> None:
+    data = replace(data, y=data.session.map(check.targets, data.y))
+    _set_gamma(model, data, classes=False)
+    gram = SpreadGram(model._kernel(), data)
+    model._fit_gram(data, gram, data.whole(data.y), data.whole(data.weights))
+
+
 def fit_svc(model: SVC, data: Partitions) -> None:
+    if model.kernel != "linear" and data.shape[0] <= _MOST_ROWS:
+        return fit_classifier(model, data)
     data, census = _classes(model, data)
     _set_gamma(model, data, classes=True)
     sizes, seed = census.counts, model._fold_seed()
@@ -85,6 +105,8 @@ def fit_svc(model: SVC, data: Partitions) -> None:
 
 
 def fit_svr(model: SVR, data: Partitions) -> None:
+    if model.kernel != "linear" and data.shape[0] <= _MOST_ROWS:
+        return fit_single_output(model, data)
     data = replace(data, y=data.session.map(check.targets, data.y))
     _set_gamma(model, data, classes=False)
     pose = partial(_regression, C=model.C, epsilon=model.epsilon)
@@ -109,7 +131,7 @@ def fit_l1svc(model: L1SVC, data: Partitions) -> None:
     model.n_support_ = np.sum(counts, axis=0)
 
 
-def _classes(model: SVC | L1SVC, data: Partitions) -> tuple[Partitions, Census]:
+def _classes(model: KernelClassifier | L1SVC, data: Partitions) -> tuple[Partitions, Census]:
     data, census = with_codes(data)
     model.classes_ = census.classes
     model.class_weight_ = check.weigh_classes(census.classes, census.totals, model.class_weight)

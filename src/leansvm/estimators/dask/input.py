@@ -19,6 +19,16 @@ def is_dask(X: Any) -> bool:
     return type(X).__module__.startswith(("dask.", "leansvm.cluster."))
 
 
+def belongs_on_cluster(model: Any, X: Any) -> bool:
+    """For estimators that otherwise bring Dask data into memory."""
+    if not is_dask(X) or callable(model.kernel) or model.kernel == "precomputed":
+        return False
+    try:
+        return import_module("distributed").get_client() is not None
+    except ModuleNotFoundError, ValueError:
+        return False
+
+
 def cluster_module(name: str) -> Any:
     """Import a module of ours that needs the extra."""
     try:
