@@ -97,7 +97,7 @@ class ScikitLearn(Contestant):
         model._dual_coef_ = _with_stored_zeros(coefficients) if sparse.issparse(X) else coefficients
         model._intercept_ = orientation * solution.intercept_
         model.support_ = solution.support_.astype(np.int32)
-        model.support_vectors_ = X[solution.support_]
+        model.support_vectors_ = X[solution.support_].astype(float)
         model._n_support = np.unique(y[solution.support_], return_counts=True)[1].astype(np.int32)
 
 

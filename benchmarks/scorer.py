@@ -49,10 +49,10 @@ def score(model: Any, X: Any, y: Any, weights: Any = None, *, slack: float = 0.0
     coefficients[model.support_] = orientation * dense(model.dual_coef_).T
     values = _own_values(model, _as_rows(model, X), classes, coefficients)
 
-    scores = []
+    scores, members = [], [np.flatnonzero(classes == own) for own in range(count)]
     intercepts = orientation * dense(model.intercept_)
     for (first, second), intercept in zip(combinations(range(count), 2), intercepts, strict=True):
-        rows = np.flatnonzero((classes == first) | (classes == second))
+        rows = np.concatenate([members[first], members[second]])
         positive = classes[rows] == first
         cells = rows, np.where(positive, second - 1, first)
         signs = np.where(positive, 1.0, -1.0)

@@ -35,7 +35,7 @@ class Workload(NamedTuple):
     prepare: Callable[[Path], Data]
     parameters: dict[str, Any]
     peers: tuple[str, ...] = ()  # the likely fastest first, so that the others stop early
-    small: bool = False
+    in_mean: bool = False
 
 
 def load(name: str, folder: Path | str) -> Data:
@@ -163,8 +163,10 @@ HIGHS = ("highs-simplex", "highs-default", "highs-ipm")
 HIGHS_WHEN_TALL = HIGHS[::-1]
 
 
-def _kernel(prepare: Callable, small: bool = False, **parameters: float) -> Workload:
-    return Workload("kernel", prepare, parameters, SVC_PEERS, small)
+def _kernel(
+    prepare: Callable, in_mean: bool = True, peers: tuple[str, ...] = SVC_PEERS, **parameters: float
+) -> Workload:
+    return Workload("kernel", prepare, parameters, peers, in_mean)
 
 
 def _linear(prepare: Callable, C: float, peer: str = "liblinear") -> Workload:
@@ -189,13 +191,13 @@ WORKLOADS = {
     "gauss-50k": _kernel(partial(_gauss, rows=50_000), C=1),
     "letter": _kernel(_letter, C=16, gamma=4),
     "reuters": _kernel(_reuters, C=10),
-    "dense512": _kernel(partial(_embeddings, rows=30_000), C=10),
-    "dense512-noisy": _kernel(partial(_embeddings, rows=12_000, flipped=0.1), C=10),
-    "dense512-classes": _kernel(partial(_embeddings, rows=5000, parity=False), C=10),
-    "many-classes": _kernel(_many_classes, C=10),
-    "hashed": _kernel(_hashed, C=10),
-    "heart_scale": _kernel(partial(_text, train="heart_scale"), C=1, small=True),
-    "svmguide1": _kernel(_svmguide1, C=1, small=True),
+    "dense512": _kernel(partial(_embeddings, rows=30_000), False, C=10),
+    "dense512-noisy": _kernel(partial(_embeddings, rows=12_000, flipped=0.1), False, C=10),
+    "dense512-classes": _kernel(partial(_embeddings, rows=5000, parity=False), False, C=10),
+    "many-classes": _kernel(_many_classes, False, SVC_PEERS[::-1], C=10),
+    "hashed": _kernel(_hashed, False, SVC_PEERS[::-1], C=10),
+    "heart_scale": _kernel(partial(_text, train="heart_scale"), False, C=1),
+    "svmguide1": _kernel(_svmguide1, False, C=1),
     "linear-a9a": _linear(_sparse_a9a, C=1),
     "linear-reuters": _linear(_reuters, C=1),
     "linear-mnist-4v9": _linear(partial(_mnist, digits=(4, 9)), C=0.1),

@@ -26,6 +26,9 @@ da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
 pd = pytest.importorskip("pandas")
 pool = pytest.importorskip("leansvm.cluster.pool")
+fits = pytest.importorskip("leansvm.estimators.dask.fits")
+Session = pytest.importorskip("leansvm.cluster.session").Session
+gram = pytest.importorskip("leansvm.cluster.gram")
 
 pytestmark = pytest.mark.usefixtures("client")
 
@@ -41,9 +44,16 @@ def noisy(count, **options):
     return make_classification(count, n_features=6, n_informative=4, random_state=0, **options)
 
 
+@pytest.fixture(autouse=True)
+def small_trips(monkeypatch):
+    """Make a few thousand rows enough for the workers to apply changes."""
+    monkeypatch.setattr(gram, "_WORTH_A_TRIP", 2e7)
+
+
 @pytest.fixture
 def nesting(monkeypatch):
     """Make a few thousand rows enough for pools that stay on the workers."""
+    monkeypatch.setattr(fits, "_MOST_ROWS", 0)
     monkeypatch.setattr(pool, "_MOST_PART", 600)
     monkeypatch.setattr(pool, "_LEAST_PART", 300)
 
@@ -84,6 +94,32 @@ def test_large_parts_stay_on_the_workers(nesting, monkeypatch):
     model = SVC().fit(*spread(X, y))
     assert sizes[0] == len(y) and min(sizes) < len(y) / 3
     assert optimality_gap(model, X, y) <= 2 * model.tol
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("NuSVC", {"nu": 0.4}),
+        ("NuSVC", {"nu": 0.8, "kernel": "linear"}),
+        ("NuSVR", {"nu": 0.3}),
+        ("OneClassSVM", {"nu": 0.2}),
+    ],
+    ids=str,
+)
+def test_the_nu_models_match_libsvm(name, options):
+    X, y = noisy(2500)
+    model = getattr(leansvm, name)(**options).fit(*spread(X, y))
+    reference = getattr(svm, name)(**options, tol=1e-5).fit(X, y)
+    score = "predict" if name == "NuSVR" else "decision_function"
+    assert getattr(model, score)(X) == pytest.approx(getattr(reference, score)(X), abs=0.02)
+    assert model.traffic_["bytes"] > 0
+
+
+def test_far_rows_keep_their_distances_on_the_workers():
+    X, y = noisy(1500)
+    X[:, 0] += 1e9 * (np.arange(len(y)) % 2)
+    ours, local = SVC(gamma=0.2).fit(*spread(X, y)), SVC(gamma=0.2).fit(X, y)
+    assert ours.decision_function(X) == pytest.approx(local.decision_function(X), abs=0.01)
 
 
 def test_rows_stay_on_the_workers():
@@ -258,17 +294,16 @@ def test_bad_input_names_its_cause():
             fit()
 
 
-def on_rounds(monkeypatch, rounds, action):
-    count, absorb = iter(range(1, 10**6)), pool.SpreadPool.absorb
-    done = []
+def on_trips(monkeypatch, trips, action):
+    count, ask, done = iter(range(1, 10**6)), Session.ask, []
 
-    def absorbing(self, part):
-        if next(count) in rounds:
+    def asking(self, *arguments, **shared):
+        if next(count) in trips:
             done.append(True)
             action()
-        absorb(self, part)
+        return ask(self, *arguments, **shared)
 
-    monkeypatch.setattr(pool.SpreadPool, "absorb", absorbing)
+    monkeypatch.setattr(Session, "ask", asking)
     return done
 
 
@@ -291,7 +326,7 @@ def test_ctrl_c_frees_the_cluster(client, monkeypatch):
     eventually(lambda: held_keys(client) == 0)
     X, y = gaussian(6000, seed=0)
     held = []
-    on_rounds(monkeypatch, [2], lambda: (held.append(held_keys(client)), interrupt_main()))
+    on_trips(monkeypatch, [9], lambda: (held.append(held_keys(client)), interrupt_main()))
     model = SVC()
     with pytest.raises(KeyboardInterrupt) as kept_as_in_a_notebook:
         model.fit(*spread(X, y))
@@ -302,14 +337,16 @@ def test_ctrl_c_frees_the_cluster(client, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_killed_worker_costs_only_time(client, nesting, monkeypatch):
+@pytest.mark.parametrize("most_rows", [0, 10**6])
+def test_a_killed_worker_costs_only_time(client, nesting, monkeypatch, most_rows):
+    monkeypatch.setattr(fits, "_MOST_ROWS", most_rows)
     X, y = gaussian(5000, seed=0)
 
     def kill():
         busiest = max(client.has_what().items(), key=lambda item: len(item[1]))[0]
         os.kill(client.run(os.getpid)[busiest], signal.SIGKILL)
 
-    killed = on_rounds(monkeypatch, [4], kill)
+    killed = on_trips(monkeypatch, [11], kill)
     model = SVC().fit(*spread(X, y))
     assert killed
     assert optimality_gap(model, X, y) <= 2 * model.tol

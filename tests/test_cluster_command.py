@@ -123,12 +123,36 @@ def test_a_missing_extra_is_an_error(run, monkeypatch):
     assert result.code == 1 and "'.[dask]'" in result.err
 
 
-@pytest.mark.parametrize(
-    "options", ["--nu 0.1", "--task outliers", "--report r.html", "--format libsvm -o m"]
-)
-def test_options_that_need_all_rows_in_memory_are_refused(run, options):
-    result = run(f"train wine --scheduler local {options}")
-    assert result.code == 1 and "--scheduler" in result.err
+@pytest.mark.parametrize("options", ["--nu 0.6", "--nu 0.3 --task regress"])
+def test_nu_gives_the_model_of_memory(both, options):
+    table = frame().drop(columns="name")
+    table[::3].to_parquet("test.parquet")
+    both(f"{write(table, cuts=(0, 300, None))} --test test.parquet {options}", table)
+
+
+def test_outliers_need_no_labels(run, client):
+    table = frame().drop(columns=["name", "label"])
+    command = f"train {write(table, cuts=(0, 300, None))} --task outliers --nu 0.1 --json -o"
+    local = run(f"{command} local.model").json
+    spread = run(f"{command} spread.model --scheduler {client.scheduler.address}").json
+    assert spread["n_rows"] == local["n_rows"] == len(table)
+    ours, theirs = (load(f"{name}.model").decision_function(table) for name in ("spread", "local"))
+    assert ours == pytest.approx(theirs, abs=0.01)
+
+
+def test_a_report_and_libsvm_text_come_from_a_sample(run, client, monkeypatch):
+    monkeypatch.setattr(parts, "SAMPLE_CELLS", 0)
+    monkeypatch.setattr(parts, "LEAST_SAMPLE", 300)
+    table = frame().dropna().assign(noise=lambda table: np.sin(table.index)).drop(columns="colour")
+    table[::3].to_parquet("test.parquet")
+    options = "--target label --test test.parquet --scale max"
+    options += f" --scheduler {client.scheduler.address} --json"
+    source = write(table, cuts=(0, 300, None))
+    facts = run(f"train {source} {options} --format libsvm -o m.txt --report r.html").json
+    assert facts["n_rows"] == len(table)
+    assert "The decision boundary" in Path("r.html").read_text()
+    predicted = load("m.txt").predict(table[["size", "noise"]][::3].to_numpy())
+    assert np.mean(predicted == table.label[::3]) == pytest.approx(facts["accuracy"])
 
 
 @pytest.mark.slow

@@ -34,14 +34,14 @@ def run(data: Data, parameters: Parameters, peers: list[str]) -> Comparison:
 
 def tables(outcomes: dict[str, Comparison]) -> list[str]:
     rows = speed_rows(outcomes)
-    large = [row for row in rows if not WORKLOADS[row["Workload"]].small]
+    large = [row for row in rows if WORKLOADS[row["Workload"]].in_mean]
     return [
         table(
             "Kernel SVC: speed",
             "Warm times. A ratio is the peer's time over leansvm's. Prediction is on the test "
             "rows, or the training rows of a set that has none. For one row, scikit-learn is "
             "given leansvm's support vectors.",
-            rows + geometric_means(f"Geometric mean of {len(large)} large", large),
+            rows + geometric_means(f"Geometric mean of the first {len(large)}", large),
         ),
         table(
             "Kernel SVC: every contestant",

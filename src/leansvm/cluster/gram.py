@@ -5,6 +5,7 @@ rows of its blocks, and the workers apply the changes to all others.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from leansvm.model.kernel import Kernel
 from leansvm.model.matrices import Matrix
 
 # In multiplications: less work than this takes the driver no longer than a round trip.
-_WORTH_A_TRIP = 1e9
+_WORTH_A_TRIP = 4e9
 
 
 class SpreadGram(ComputedGram):
@@ -58,24 +59,24 @@ class SpreadGram(ComputedGram):
         data, session = self._data, self._data.session
         team.check()
         like = DOUBLE if self._kernel.name == "linear" else like
-        means = {"frame": self._frame, "activation": self.activation, "dtype": like.dtype}
+        applied = partial(_applied, frame=self._frame, activation=self.activation, dtype=like.dtype)
         (places, inverse), order = np.unique(which, return_inverse=True), np.argsort(columns)
         columns, by = columns[order], by[order]
         if len(places) < data.room and len(places) * len(columns) * self.cost < _WORTH_A_TRIP:
             terms = Terms.of(self._kernel, data.rows(columns), np.arange(len(by)), by)
             rows, places = self._at_hand(places, like)
-            return _applied(_Stored(rows), places, terms, team=team, **means)[inverse]
+            return applied(_Stored(rows), places, terms, team=team)[inverse]
 
         session.traffic["rounds"] += 1
         own, cuts = data.split(columns), np.searchsorted(columns, data.starts[1:-1])
         parts = session.map(Terms.of, [self._kernel] * len(own), data.X, own, np.split(by, cuts))
-        terms = session.submit(pieces.merged, parts)
+        merged = session.submit(pieces.merged, parts)
         asked = [
             (part, own)
             for part, own in zip(self._parts, data.split(places), strict=True)
             if len(own)
         ]
-        sums = session.ask(_applied, *zip(*asked, strict=True), [terms] * len(asked), **means)
+        sums = session.ask(applied, *zip(*asked, strict=True), [merged] * len(asked))
         return np.concatenate(sums)[inverse]
 
 

@@ -165,6 +165,13 @@ def lanes(typing: Any, array: Any) -> Any:
 
 
 @intrinsic
+def item_bytes(typing: Any, array: Any) -> Any:
+    """`array.itemsize`, but as a constant."""
+    size = array.dtype.bitwidth // 8
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, size)
+
+
+@intrinsic
 def zeros(typing: Any, array: Any) -> Any:
     """A vector of zeros in this array's precision."""
     vector = Vector(array.dtype)

@@ -49,6 +49,13 @@ class GivenGram(Gram):
     def apply(
         self, which: np.ndarray, columns: np.ndarray, by: np.ndarray, like: np.ndarray, team: Team
     ) -> np.ndarray:
+        if 4 * len(which) > (count := len(self._matrix)):  # Whole lines are read as vectors.
+            sums = np.zeros(count)
+            tasks = parts(count, len(columns) * self.cost / 4, team)
+            team.map(
+                lambda part: _add_lines(self._matrix, part.start, columns, by, sums[part]), tasks
+            )
+            return sums[which]
         rows, sums = which.view(np.uint64), np.zeros(len(which))
         team.map(
             lambda part: _combine(self._matrix, rows[part], columns, by, sums[part]),
@@ -129,6 +136,16 @@ def _gather(matrix: np.ndarray, which: np.ndarray, block: np.ndarray) -> None:
     for i, row in enumerate(which):
         for j in range(len(which)):
             block[i, j] = matrix[row, which[j]]
+
+
+@compiled
+def _add_lines(
+    matrix: np.ndarray, start: int, columns: np.ndarray, by: np.ndarray, sums: np.ndarray
+) -> None:
+    for j, column in enumerate(columns):
+        line, factor = matrix[column, start:], by[j]
+        for i in range(len(sums)):
+            sums[i] += line[i] * factor
 
 
 @compiled

@@ -22,6 +22,7 @@ from leansvm.kernels.simd import (
     element,
     exceeds,
     exp2,
+    item_bytes,
     lanes,
     larger,
     load,
@@ -99,7 +100,7 @@ def sweep(
     totals = aligned(sums.shape[1] * width, rows.half_norms)
     slots = np.zeros(rows.width, np.uint32)
     panel = aligned(panel_height(rows, which, width) * width, columns.values)
-    exact = activation.kind == RBF and like.itemsize == 8
+    exact = activation.kind == RBF and item_bytes(like) == 8
     differences, factor = exact and activation.differences, activation.factor
     of_products = factor / rows.zoom**2
     scattered = np.zeros(len(panel) // width)
@@ -176,13 +177,13 @@ def sweep(
 @inlined
 def _announce(block: Block, place: int, count: int, start: int, stop: int) -> None:
     """Fetch the places of a tile's values. Stores that miss the cache would wait one by one."""
-    step = LINE // block.values.itemsize
+    step = LINE // item_bytes(block.values)
     for j in range(start, stop):
-        for k in range(0, count, step):
+        for k in range(0, lanes(block.values), step):
             prefetch(block.values, j * block.stride + place + k)
     for lane in range(count if block.mirrored else 0):
-        for j in range(start, stop + step - 1, step):
-            prefetch(block.values, (place + lane) * block.stride + j)
+        for j in range(0, _TILE + step - 1, step):
+            prefetch(block.values, (place + lane) * block.stride + start + j)
 
 
 @compiled

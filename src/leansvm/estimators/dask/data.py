@@ -41,7 +41,7 @@ def partitioned(model: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[Part
     with Session() as session:
         X = as_array(X)
         count, width = X.shape
-        y = da.zeros(count) if y is None else y
+        y = da.zeros(count) if is_outlier_detector(model) else y
         if not count:
             raise ValueError("Found 0 rows, while a minimum of 1 is required.")
         row_size = 0 if sparse.issparse(da.utils.meta_from_array(X)) else 8 * width

@@ -51,7 +51,7 @@ def train_page(
     elif y is not None:
         with page.picture("Predictions", note) as ax:
             plot_predictions(y, predicted, ax=ax)
-    if task == "classify":
+    if task == "classify" and data.X.shape[0] == facts["n_rows"]:  # On a cluster it is a sample.
         add_images(page, "The support vectors", data, svm.support_)
     linear = getattr(svm, "kernel", "linear") == "linear"
     if linear and len(svm.intercept_) * svm.n_features_in_ <= _MAX_WEIGHTS:

@@ -12,7 +12,7 @@ from leansvm.files.tables.table import NoRows, Schema
 _FIRST_ROWS = 10_000
 
 
-def first_rows(paths: list[Path], labels: str, settings: dict[str, Any]) -> Dataset | None:
+def first_rows(paths: list[Path], labels: str | None, settings: dict[str, Any]) -> Dataset | None:
     """The start of the first file that has rows, or None if it is no table."""
     try:
         data = read(paths[0], labels=labels, **settings)
@@ -37,11 +37,11 @@ class KeyCounts(NamedTuple):
 class PartReader:
     """Reads every file as the first was read.
 
-    A row's key is its label as text. In a regression, all numbers have one key.
+    A row's key is its label as text. Without classes, all rows that are used have one key.
     """
 
     schema: Schema
-    labels: str
+    labels: str | None
     settings: dict[str, Any]
     #: The ascending keys of the rows that are used, and the class of each.
     keys: Any = None
@@ -73,11 +73,15 @@ class PartReader:
 
     def _read(self, path: Path) -> tuple[Table, np.ndarray, np.ndarray]:
         data = read(path, like=self.schema, labels=self.labels, **self.settings)
+        if self.labels is None:
+            return data.X, np.zeros(len(data.X)), np.full(len(data.X), "1")
         if (y := data.y) is None:
             raise ValueError(f"{path} lacks the label column {self.schema.origin.target!r}")
         return data.X, y, np.where(np.isnan(y), "", "1") if self.labels == "numbers" else y
 
     def _without_features(self) -> PartReader:
+        if self.labels is None:  # Without any column, there would be no rows to count.
+            return self
         return replace(self, schema=self.schema._replace(kinds=dict.fromkeys(self.schema.kinds)))
 
     def _used(self, keys: np.ndarray, without: np.ndarray) -> np.ndarray | slice:
@@ -86,4 +90,4 @@ class PartReader:
         return slice(None) if used.all() else used
 
     def _labels(self, y: np.ndarray) -> np.ndarray:
-        return y if self.labels == "numbers" else self.classes[np.searchsorted(self.keys, y)]
+        return self.classes[np.searchsorted(self.keys, y)] if self.labels == "auto" else y

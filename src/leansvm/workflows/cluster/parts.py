@@ -1,21 +1,24 @@
 """A table whose files only the workers read. On the driver, a sample of its rows stands for it."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import dask.array as da
 import numpy as np
 from dask import delayed
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from leansvm.cluster.partitions import split
 from leansvm.cluster.session import Session
-from leansvm.files import Dataset
+from leansvm.files import Dataset, Table
 from leansvm.files.labels import MAX_CLASSES, SKIPPED, missing_labels, rows_of_classes, typed_like
 from leansvm.files.tables.table import Schema, Text, joined, kind_of
 from leansvm.words import note
 from leansvm.workflows.cluster.part_reader import KeyCounts, PartReader
 from leansvm.workflows.steps.data import check_classes
+from leansvm.workflows.steps.libsvm_format import feature_columns, numbers_of
 
 # The sample has about this many cells, but no fewer rows than tuning takes.
 SAMPLE_CELLS, LEAST_SAMPLE = 2_000_000, 10_000
@@ -28,10 +31,16 @@ class Parts:
     """
 
     def __init__(
-        self, session: Session, paths: list[Path], first: Dataset, labels: str, classes: str | None
+        self,
+        session: Session,
+        paths: list[Path],
+        first: Dataset,
+        labels: str | None,
+        classes: str | None,
     ) -> None:
-        assert first.y is not None and first.settings is not None
-        if labels != "numbers" and len(np.unique(first.y)) > MAX_CLASSES:
+        assert first.settings is not None
+        known = np.zeros(1) if first.y is None else first.y
+        if labels == "auto" and len(np.unique(known)) > MAX_CLASSES:
             check_classes(first, str(first.files[0]))
         table = first.X
         kinds = {name: kind_of(column) for name, column in table.columns.items()}
@@ -45,7 +54,7 @@ class Parts:
         every, firsts, counts = map(np.concatenate, zip(*found, strict=True))
         keys, earliest = np.unique(every, return_index=True)
         keys = keys[labelled := ~missing_labels(Text.of(keys.tolist()), literal=False)]
-        self._reader = replace(reader, keys=keys, classes=typed_like(keys, first.y))
+        self._reader = replace(reader, keys=keys, classes=typed_like(keys, known))
         notes = [line for line in first.notes if not line.startswith(SKIPPED[:8])]
         if skipped := counts[~np.isin(every, keys)].sum():
             notes.append(SKIPPED.format(skipped, counts.sum()))
@@ -77,19 +86,25 @@ class Parts:
             for name in first.X.names
         }
         positions = np.concatenate(places) + np.repeat(self._starts[:-1], list(map(len, places)))
-        return replace(first, X=replace(first.X, columns=columns), y=y, positions=positions)
+        table = replace(first.X, columns=columns)
+        return replace(first, X=table, y=None if first.y is None else y, positions=positions)
 
     def fit(self, model: Pipeline, data: Dataset) -> None:
         """Fitter on all rows, but for those of the sample that `data` lacks."""
-        assert data.y is not None and data.positions is not None
+        assert data.positions is not None
         preparation = model[:-1].fit(data.X)
-        meta, shared = preparation.transform(data.X[:1])[:0], delayed(preparation, traverse=False)
+        if not isinstance(data.X, Table):
+            numbers = partial(numbers_of, names=feature_columns(self.sample.X))
+            preparation = make_pipeline(FunctionTransformer(numbers), preparation)
+        meta = preparation.transform(self.sample.X[:1])[:0]
+        shared = delayed(preparation, traverse=False)
         held = split(np.setdiff1d(np.asarray(self.sample.positions), data.positions), self._starts)
         X, y = [], []
         for path, size, without in zip(self._paths, self._sizes, held, strict=True):
             if size := size - len(without):
                 rows = delayed(self._reader.features)(path, without, shared)
                 X.append(da.from_delayed(rows, (size, meta.shape[1]), meta=meta))
-                targets = delayed(self._reader.targets)(path, without)
-                y.append(da.from_delayed(targets, (size,), meta=data.y[:0]))
-        model[-1].fit(da.concatenate(X), da.concatenate(y))
+                if data.y is not None:
+                    targets = delayed(self._reader.targets)(path, without)
+                    y.append(da.from_delayed(targets, (size,), meta=data.y[:0]))
+        model[-1].fit(da.concatenate(X), da.concatenate(y) if y else None)

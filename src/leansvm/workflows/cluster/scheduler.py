@@ -18,9 +18,8 @@ from leansvm.kernels.threads import thread_count
 from leansvm.workflows.cluster.part_reader import first_rows
 from leansvm.workflows.cluster.parts import Parts
 from leansvm.workflows.options.base import Source
-from leansvm.workflows.options.common import Task
 from leansvm.workflows.options.train import TrainOptions
-from leansvm.workflows.steps.data import checked_training, read_training
+from leansvm.workflows.steps.data import checked_training, labels_for, read_training
 from leansvm.workflows.steps.models import Fitter
 
 _PATIENCE_SECONDS = 5
@@ -33,7 +32,7 @@ def training_rows(source: Source, options: TrainOptions) -> Iterator[tuple[Datas
     """The rows, or a sample of them, and a function that fits a pipeline to all on the cluster."""
     named, task = isinstance(source, str | Path), options.task
     paths = [path.resolve() for path in regular_files(str(source))] if named else []
-    labels = "numbers" if task == Task.regress else "auto"
+    labels = labels_for(task, options)
     with _connect(str(options.scheduler)), Session() as session:
         try:
             asked = {

@@ -73,12 +73,11 @@ class TrainOptions(TrainingOptions):
         if self.task != Task.regress:
             self._refuse(task, "epsilon")
         if self.task == Task.outliers:
-            self._refuse(task, "cost", "scheduler")
+            self._refuse(task, "cost")
             if self.searches:
                 raise ValueError(f"{task} has no labels to score --tune or a list of --pca sizes")
         if self.nu is not None:
             self._refuse("a model with --nu", "epsilon" if self.task == Task.regress else "cost")
-            self._refuse("a model with --nu", "scheduler")
         if self.l1 is not None:
             self._refuse("a model with --l1", "nu", "probability")
         if self.kernel == KernelName.precomputed:
@@ -87,8 +86,6 @@ class TrainOptions(TrainingOptions):
                 self._refuse("a precomputed kernel", "scale")
         if self.tune and self.l1 == 0:
             raise ValueError("--tune tries multiples of --l1, which must be above 0")
-        if self.scheduler is not None and self.report is not None:
-            raise ValueError("--report draws from rows in memory, so it takes no --scheduler")
         self.check_task(self.task)
         if not self.searches:
             self._refuse("training without --tune", "tune_rows")

@@ -113,13 +113,19 @@ def read_to_send(source: str, options: DataOptions) -> tuple[Dataset, np.ndarray
     return data, spelt(_labels(data, source), data.spellings)
 
 
+def labels_for(task: Task, options: DataOptions) -> str | None:
+    """How `read` is to take the labels."""
+    if task == Task.outliers and options.classes is None and options.target is None:
+        return None
+    return "numbers" if task == Task.regress else "auto"
+
+
 def _read(source: Source, options: DataOptions, task: Task, like: Schema | None) -> Dataset:
-    unlabelled = task == Task.outliers and options.classes is None and options.target is None
-    labels = None if unlabelled else "numbers" if task == Task.regress else "auto"
+    labels = labels_for(task, options)
     data = read(source, options.first_index, like=like, labels=labels, **options.table_settings())
     for line in data.notes:
         note(line if like is None else f"{name_of(source)}: {line}")
-    if unlabelled and like is None and isinstance(data.X, Table):
+    if labels is None and like is None and isinstance(data.X, Table):
         note("Every column is a feature; --target or --drop leaves out a label.")
     return data
 

@@ -25,23 +25,30 @@ def check_options(options: TrainOptions) -> None:
         "--pca: it has no place for a projection": options.pca is not None,
         "--probability: LIBSVM would give other probabilities and classes": options.probability,
         "--multi-class ovr: it has pairs of classes only": options.multi_class == MultiClass.ovr,
-        "--scheduler's model, which keeps the table's encoding": options.scheduler is not None,
     }
     for obstacle, present in obstacles.items():
         if present:
             raise ValueError(f"--format libsvm cannot hold {obstacle}")
 
 
+def feature_columns(table: Table) -> list[str]:
+    return [name for name, kind in TableEncoder().fit(table).schema().kinds.items() if kind]
+
+
+def numbers_of(table: Table, names: list[str]) -> np.ndarray:
+    return np.asarray(Table({name: table.columns[name] for name in names}))
+
+
 def as_numbers(data: Dataset) -> Dataset:
     """The rows of a table as plain numbers, since the format has no place for an encoding."""
     if not isinstance(data.X, Table):
         return data
-    names = [name for name, kind in TableEncoder().fit(data.X).schema().kinds.items() if kind]
+    names = feature_columns(data.X)
 
     def matrix(X: Any) -> np.ndarray:
         if not isinstance(X, Table):
             raise ValueError("the test rows are no table, but the training rows are")
-        return np.asarray(Table({name: X.columns[name] for name in names}))
+        return numbers_of(X, names)
 
     try:
         test = data.test and replace(data.test, X=matrix(data.test.X))
