@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from leansvm.kernels.jit import compiled, inlined
+from leansvm.kernels.jit import compiled, inlined, internal
 from leansvm.kernels.rows import Rows, dense_entry, sparse_entry, zoomed
 from leansvm.kernels.simd import depth, element, lanes, put, store, zeros
 
@@ -70,7 +70,7 @@ def _place(rows: Rows, p: int, values: np.ndarray, at: int) -> None:
     put(values, cell, entry if depth(values) == 1 else zoomed(rows, entry, p))
 
 
-@inlined
+@internal
 def _fill(rows: Rows, row: int, line: np.ndarray) -> None:
     start = rows.starts[row]
     for k in range(rows.width):
@@ -119,7 +119,7 @@ def _interleave(
         starts[group + 1] = end
 
 
-@compiled
+@internal
 def panel_height(rows: Rows, which: np.ndarray, width: int) -> int:
     longest = 0
     for row in which:
@@ -127,7 +127,7 @@ def panel_height(rows: Rows, which: np.ndarray, width: int) -> int:
     return min(rows.width, longest * width) + 1
 
 
-@compiled
+@internal
 def pack(
     rows: Rows, members: np.ndarray, panel: np.ndarray, slots: np.ndarray, half_norms: np.ndarray
 ) -> int:

@@ -37,8 +37,10 @@ def compiled(function: Callable[..., Any], **options: Any) -> Any:
 
 #: For loops that add up floats, which vectorise only if the order of the terms is free.
 summing = partial(compiled, fastmath={"reassoc", "contract"})
-#: For helpers that run once a row, where a call would cost more than the work.
-inlined = partial(compiled, forceinline=True)
+#: For functions that only compiled code calls. They compile sooner, and crash if Python calls them.
+internal = partial(compiled, no_cpython_wrapper=True)
+#: The same, for helpers that run once a row, where a call would cost more than the work.
+inlined = partial(internal, forceinline=True)
 #: For loops that allocate nothing. Threads that share arrays would fight over their counts of
 #: references.
 uncounted = partial(compiled, _nrt=False)

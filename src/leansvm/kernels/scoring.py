@@ -56,7 +56,7 @@ class Scorer:
             self._columns = np.ascontiguousarray(as_dense(machine.planes).T)
         # A function makes a value for each vector. Else a row may be converted.
         held = machine.weights.shape[0] if callable(kernel.name) else min(vectors.shape[1], 1024)
-        self._batch = _BATCH // (outputs + held + _OVERHEAD) + 1
+        self._batch = _BATCH // (outputs + held + _OVERHEAD) + 8
 
     @cached_property
     def _expansion(self) -> _Expansion:

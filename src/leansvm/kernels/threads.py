@@ -16,7 +16,7 @@ from leansvm.kernels.simd import PADDING
 
 _cores = cache(joblib.cpu_count)
 # In multiplications: enough to pay for a thread, and little enough for a prompt Ctrl-C.
-_LEAST_TASK, _MOST_TASK = 1e7, 1e9
+_LEAST_TASK, _MOST_TASK = 6e6, 1e9
 
 
 def thread_count(n_jobs: int | None) -> int:

@@ -7,12 +7,12 @@ columns.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from leansvm.kernels.columns import GROUP, Columns, pack, panel_height, unpack
-from leansvm.kernels.jit import compiled, inlined
+from leansvm.kernels.jit import compiled, inlined, internal
 from leansvm.kernels.rows import FAR, Rows
 from leansvm.kernels.simd import (
     LINE,
@@ -101,8 +101,7 @@ def sweep(
     slots = np.zeros(rows.width, np.uint32)
     panel = aligned(panel_height(rows, which, width) * width, columns.values)
     exact = activation.kind == RBF and item_bytes(like) == 8
-    differences, factor = exact and activation.differences, activation.factor
-    of_products = factor / rows.zoom**2
+    differences = exact and activation.differences
     scattered = np.zeros(len(panel) // width)
 
     for first in range(0, len(which), width):
@@ -120,58 +119,105 @@ def sweep(
             _products(panel, slots, columns, start, stop, differences, tile)
             if far:
                 _mend(panel, slots, half_norms, columns, start, stop, scattered[:height], tile)
-            total = squares = zeros(like)
-            own = load(half_norms, 0) * factor
-            for j in range(start, stop):
-                value = load(tile, (j - start) * width)
-                if activation.kind == RBF:
-                    if differences or far:
-                        value = value * (factor if far else -0.5 * factor)
-                    else:
-                        value = value * of_products - (own + element(like, j) * factor)
-                    value = exp2(smaller(larger(value, _LOWEST_EXPONENT), 0.0))
-                elif activation.kind == POWER:
-                    base, value = value * factor + activation.offset, zeros(like) + 1.0
-                    power = activation.degree
-                    while power:
-                        if power & 1:
-                            value = value * base
-                        base, power = base * base, power >> 1
-                else:
-                    value = (value * factor + activation.offset) * (2 / math.log(2))
-                    value = exp2(smaller(larger(value, _LOWEST_EXPONENT), -_LOWEST_EXPONENT))
-                    value = (value - 1.0) / (value + 1.0)
-
-                if weights.squares:
-                    squares = add_square(squares, value + _NEGLIGIBLE)
-                if stride:
-                    store(block.values, j * stride + place, value)
-                    store(tile, (j - start) * width, value)
-                elif len(weights.starts) and len(members) == 1:  # Spare a lone row the other lanes.
-                    store(tile, (j - start) * width, value)
-                    lone = np.float64(element(tile, (j - start) * width))
-                    for p in range(weights.starts[j], weights.starts[j + 1]):
-                        slot = np.uint64(element(weights.outputs, p) * width)
-                        totals[slot] += lone * element(weights.values, p)
-                elif len(weights.starts):
-                    for p in range(weights.starts[j], weights.starts[j + 1]):
-                        output = element(weights.outputs, p)
-                        accumulate(totals, output * width, value, element(weights.values, p))
-                else:
-                    total = total + value * element(weights.values, j)
-            if not stride:
-                accumulate(totals, 0, total, 1.0)
-            if weights.squares:
-                accumulate(totals, len(totals) - width, squares, 1.0)
-            for lane in range(len(members) if block.mirrored else 0):
-                for j in range(start, stop):
-                    copy = element(tile, (j - start) * width + lane)
-                    block.values[np.uint64((place + lane) * stride + j)] = copy
+            if activation.kind != RBF:
+                _activate(activation, stop - start, tile)
+            elif differences or far:
+                _from_distances(activation.factor * (1 if far else -0.5), stop - start, tile)
+            else:
+                _from_products(activation.factor, rows.zoom, half_norms, like, start, stop, tile)
+            if stride:
+                _put(tile, start, stop, block, place, len(members))
+            else:
+                _weigh(tile, start, stop, weights, len(members), totals)
 
         for lane in range(len(members)):
             for output in range(sums.shape[1]):
                 sums[first + lane, output] = totals[output * width + lane]
         unpack(rows, members, panel, slots)
+
+
+@inlined
+def _from_products(
+    factor: float,
+    zoom: float,
+    own: np.ndarray,
+    half_norms: np.ndarray,
+    start: int,
+    stop: int,
+    tile: np.ndarray,
+) -> None:
+    """Turn a tile's products into RBF values, given the half norms of its rows and columns."""
+    of_norms, of_products = zeros(tile) + factor, factor / zoom**2
+    of_rows = load(own, 0) * of_norms
+    for j in range(start, stop):
+        at, both = (j - start) * lanes(tile), of_rows + of_norms * element(half_norms, j)
+        store(tile, at, _decay(load(tile, at) * of_products - both))
+
+
+@inlined
+def _from_distances(factor: float, count: int, tile: np.ndarray) -> None:
+    for at in range(0, count * lanes(tile), lanes(tile)):
+        store(tile, at, _decay(load(tile, at) * factor))
+
+
+@inlined
+def _decay(exponent: Any) -> Any:
+    return exp2(smaller(larger(exponent, _LOWEST_EXPONENT), 0.0))
+
+
+@inlined
+def _activate(activation: Activation, count: int, tile: np.ndarray) -> None:
+    """Turn a tile's products into values of the kernels that are no RBF."""
+    for at in range(0, count * lanes(tile), lanes(tile)):
+        base = load(tile, at) * activation.factor + activation.offset
+        if activation.kind == POWER:
+            value, power = zeros(tile) + 1.0, activation.degree
+            while power:
+                if power & 1:
+                    value = value * base
+                base, power = base * base, power >> 1
+        else:
+            value = larger(base * (2 / math.log(2)), _LOWEST_EXPONENT)
+            value = exp2(smaller(value, -_LOWEST_EXPONENT))
+            value = (value - 1.0) / (value + 1.0)
+        store(tile, at, value)
+
+
+@inlined
+def _weigh(
+    tile: np.ndarray, start: int, stop: int, weights: Weights, count: int, totals: np.ndarray
+) -> None:
+    """Add the tile times its columns' weights to the `totals` of `count` rows."""
+    width, total = lanes(tile), zeros(tile)
+    if not len(weights.starts):
+        for j in range(start, stop):
+            total = total + load(tile, (j - start) * width) * element(weights.values, j)
+        accumulate(totals, 0, total, 1.0)
+    for j in range(start, stop if len(weights.starts) else 0):
+        at = (j - start) * width
+        for p in range(element(weights.starts, j), element(weights.starts, j + 1)):
+            output, weight = element(weights.outputs, p) * width, element(weights.values, p)
+            if count == 1:  # Spare a lone row the other lanes.
+                totals[np.uint64(output)] += np.float64(element(tile, at)) * weight
+            else:
+                accumulate(totals, output, load(tile, at), weight)
+    if weights.squares:
+        squares = zeros(tile)
+        for at in range(0, (stop - start) * width, width):
+            squares = add_square(squares, load(tile, at) + _NEGLIGIBLE)
+        accumulate(totals, len(totals) - width, squares, 1.0)
+
+
+@inlined
+def _put(tile: np.ndarray, start: int, stop: int, block: Block, place: int, count: int) -> None:
+    """Store the tile of `count` rows."""
+    width = lanes(tile)
+    for j in range(start, stop):
+        store(block.values, j * block.stride + place, load(tile, (j - start) * width))
+    for lane in range(count if block.mirrored else 0):
+        for j in range(start, stop):
+            copy = element(tile, (j - start) * width + lane)
+            block.values[np.uint64((place + lane) * block.stride + j)] = copy
 
 
 @inlined
@@ -186,7 +232,7 @@ def _announce(block: Block, place: int, count: int, start: int, stop: int) -> No
             prefetch(block.values, (place + lane) * block.stride + start + j)
 
 
-@compiled
+@internal
 def _mend(
     panel: np.ndarray,
     slots: np.ndarray,
@@ -224,7 +270,7 @@ def _mend(
         store(tile, (j - start) * width, value)
 
 
-@compiled
+@internal
 def _products(
     panel: np.ndarray,
     slots: np.ndarray,

@@ -6,11 +6,12 @@ leader takes the first, and any that is still unclaimed, so it never waits for a
 running. The result is the same however the rows are cut.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from leansvm.kernels.jit import inlined, uncounted
+from leansvm.kernels.jit import inlined, internal, uncounted
 from leansvm.kernels.signals import claim, glance, pause, post
 from leansvm.kernels.simd import (
     PADDING,
@@ -25,7 +26,9 @@ from leansvm.kernels.simd import (
     zeros,
 )
 
-RISER, FALLER, EFFECT = range(3)
+# Numba compiles a function once more for each plain constant that it is given, but not for these.
+RISER, FALLER, EFFECT = np.arange(3)
+ZERO = np.int64(0)
 #: The numbers in a line of the board: two cache lines, since they are fetched in pairs.
 SLOT = 16
 # The board's first line holds the pass, and each further one a share's result.
@@ -33,6 +36,8 @@ _NUMBER, _KIND, _I, _J, _LINE, _AMOUNT = range(6)
 _DONE, _CLAIMED, _ROW, _OFFER, _WIDEST = range(5)
 # An assistant leaves after about a millisecond without a pass, as the leader has lost its core.
 _PATIENCE = 30_000
+# To inline these would compile their loops many times.
+_called = partial(internal, _nrt=False)
 
 
 class Search(NamedTuple):
@@ -59,11 +64,18 @@ def scan(search: Search, kind: int, i: int, j: int, line: int, amount: float) ->
     FALLER finds the best partner for i, and trusts no curvature below `amount`.
     EFFECT computes `effect`.
     """
+    if len(search.board) > 2 * SLOT:
+        return _together(search, kind, i, j, line, amount)
+    row, _, widest = _share(search, ZERO, ZERO + 1, kind, i, j, line, amount)
+    return row, widest
+
+
+@_called
+def _together(
+    search: Search, kind: int, i: int, j: int, line: int, amount: float
+) -> tuple[int, float]:
     board, width = search.board, lanes(search.K)
     number, shares = board[_NUMBER] + 1, len(board) // SLOT - 1
-    if shares == 1:
-        row, _, widest = _share(search, 0, 1, kind, i, j, line, amount)
-        return row, widest
     board[_KIND], board[_I], board[_J], board[_LINE], board[_AMOUNT] = kind, i, j, line, amount
     post(board, _NUMBER, number)
     for share in range(shares):
@@ -100,7 +112,7 @@ def dismiss(search: Search) -> None:
     post(search.board, _NUMBER, np.inf)
 
 
-@uncounted
+@_called
 def _take(search: Search, share: int, number: float) -> None:
     board, own = search.board, SLOT * (share + 1)
     if glance(board, own + _CLAIMED) < number and claim(board, own + _CLAIMED, number):

@@ -13,10 +13,10 @@ import numpy as np
 from leansvm.kernels.jit import compiled, uncounted
 from leansvm.kernels.simd import PADDING, line_start
 from leansvm.kernels.threads import Team
-from leansvm.solvers.scans import EFFECT, FALLER, RISER, SLOT, Search, assist, dismiss, scan
+from leansvm.solvers.scans import EFFECT, FALLER, RISER, SLOT, ZERO, Search, assist, dismiss, scan
 
 # The least rows of a thread. With fewer, the signals take as long as the share.
-_LEAST_SHARE = 1000
+_LEAST_SHARE = 1500
 
 
 def shared_smo(
@@ -32,8 +32,7 @@ def shared_smo(
     max_steps: int,
 ) -> int:
     """`smo` on as many threads as pay, with the same result."""
-    if (shares := min(team.size, len(K) // _LEAST_SHARE)) < 2:
-        return smo(K, lower, upper, b, r, split, centres, tol, max_steps)
+    shares = max(1, min(team.size, len(K) // _LEAST_SHARE))
     search = _search.py_func(K, shares)
 
     def take_part(share: int) -> int:
@@ -100,14 +99,14 @@ def _lead(
         flat = max(flat, abs(K[k, k]))
     flat = (flat or 1.0) * (1e-7 if K.itemsize == 4 else 1e-15)  # The least curvature to trust.
 
-    i, j, step, steps, line, finished = 0, 0, 0.0, 0, 0, 0
+    i, j, step, steps, line, finished = ZERO, ZERO, 0.0, 0, ZERO, 0
     while finished < groups and steps < max_steps:
-        line = stride - line if split else 0
+        line = stride - line if split else ZERO
         i, _ = scan(search, RISER, i, j, line, step)
         j, widest = scan(search, FALLER, i, j, line, flat)
         top, own = near[i], diagonal[i]
         if not widest > tol or rising[line + i] < 0 or falling[line + j] < 0:
-            i, j, step, finished = 0, 0, 0.0, finished + 1
+            i, j, step, finished = ZERO, ZERO, 0.0, finished + 1
             continue
 
         room_i, room_j = upper[i] - b[i], b[j] - lower[j]
@@ -121,7 +120,7 @@ def _lead(
 
     for k in range(count):
         change[k] = b[k] - change[k]
-    scan(search, EFFECT, 0, 0, 0, 0.0)
+    scan(search, EFFECT, i, j, line, step)
     dismiss(search)
     for k in range(count):
         r[k] -= effect[k]
