@@ -42,6 +42,8 @@ def peer_model(library: Any, parameters: Parameters) -> Any:
     if name == "SVCCV":
         grid = {"C": settings.pop("Cs"), "gamma": settings.pop("gammas")}
         return GridSearchCV(peer_model(library, settings), grid)
+    if name.startswith("Linear"):
+        return getattr(library, name)(random_state=0, **settings)
     model = getattr(library, name)(cache_size=CACHE_MEGABYTES, **settings)
     return OneVsRestClassifier(model) if scheme == "ovr" else model
 

@@ -135,6 +135,7 @@ def _contest(
     rows = contestant.convert(data.X[sample], data.y[sample])
     contestant.fit(rows)
     contestant.predict(rows)
+    contestant.predict(contestant.convert(data.X_test[: len(sample)], data.y_test[: len(sample)]))
 
     def note(*remarks: str) -> dict[str, str]:
         return {"note": "; ".join(filter(None, [contestant.note(), *remarks]))}

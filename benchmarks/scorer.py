@@ -68,6 +68,33 @@ def liblinear_objective(model: Any, X: Any, y: Any) -> float:
     return float(penalty + model.C * _hinge_losses(model, X, y).sum())
 
 
+def linear_objective(
+    settings: dict[str, Any], model: Any, X: Any, y: Any, weights: Any = 1
+) -> float:
+    """Return what `LinearSVC` or `LinearSVR` minimises, summed over the classes.
+
+    `settings` are scikit-learn's parameters, and `weights` include those of the classes.
+    """
+    W = np.atleast_2d(dense(model.coef_))
+    scores = X @ W.T + model.intercept_
+    bias = (model.intercept_ + np.zeros(len(W))) / settings["intercept_scaling"]
+    W, squared = np.column_stack([W, bias]), settings["loss"].startswith("squared")
+    penalty = np.square(W).sum() / 2
+    if "epsilon" in settings:
+        excess = np.abs(y[:, None] - scores) - settings["epsilon"]
+    elif settings["multi_class"] == "ovr":
+        positives = model.classes_[-len(W) :]
+        excess = 1 - np.where(y[:, None] == positives, scores, -scores)
+        penalty = np.abs(W).sum() if settings["penalty"] == "l1" else penalty
+    else:
+        if len(W) == 1:
+            scores, penalty = scores * [-0.5, 0.5], penalty / 2
+        own, squared = y[:, None] == model.classes_, False
+        excess = (1 + np.where(own, -np.inf, scores).max(axis=1) - scores[own])[:, None]
+    losses = (np.maximum(excess, 0) ** (1 + squared)).sum(axis=1)
+    return float(penalty + settings["C"] * np.sum(weights * losses))
+
+
 def l1_objective(model: Any, X: Any, y: Any) -> float:
     """Return the mean hinge loss plus ``alpha`` times the L1 norm of the coefficients."""
     return float(_hinge_losses(model, X, y).mean() + model.alpha * abs(dense(model.coef_)).sum())

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import StandardScaler, normalize
 
 from leansvm.files import gaussian, read
@@ -140,6 +141,23 @@ def _hashed(folder: Path) -> Data:
     return Data(X[:2000], y[:2000], X[2000:], y[2000:])
 
 
+def _unscaled_covtype(folder: Path) -> Data:
+    X, y, _, _ = _text(folder, "covtype.gz")
+    train, test = np.split(np.random.default_rng(0).permutation(len(y)), [500_000])
+    return Data(X[train], _signs(y[train] == 2), X[test], _signs(y[test] == 2))
+
+
+def _word_pairs(folder: Path, lengths: bool = False) -> Data:
+    """Fortunes as TF-IDF of words and their pairs, with their topics or their lengths."""
+    data = _read(folder / "text" / "fortunes.csv.gz")
+    texts = data.X.columns["text"].tolist()
+    X = sparse.csr_matrix(
+        TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit_transform(texts)
+    )
+    y = np.log([len(text) for text in texts]) if lengths else data.y
+    return Data(X, y, X, y)
+
+
 def _gauss(folder: Path, rows: int) -> Data:
     return Data(*gaussian(rows, seed=0), *gaussian(TEST_ROWS, seed=1))
 
@@ -173,6 +191,10 @@ def _linear(prepare: Callable, C: float, peer: str = "liblinear") -> Workload:
     return Workload("linear", prepare, {"kernel": "linear", "C": C}, (peer,))
 
 
+def _drop_in(prepare: Callable, estimator: str = "LinearSVC", **parameters: Any) -> Workload:
+    return Workload("drop-in", prepare, {"estimator": estimator} | parameters, ("scikit-learn",))
+
+
 def _l1(prepare: Callable, alpha: float, peers: tuple[str, ...] = HIGHS) -> Workload:
     return Workload("l1", prepare, {"alpha": alpha}, peers)
 
@@ -202,6 +224,16 @@ WORKLOADS = {
     "linear-reuters": _linear(_reuters, C=1),
     "linear-mnist-4v9": _linear(partial(_mnist, digits=(4, 9)), C=0.1),
     "linear-covtype-500k": _linear(partial(_covtype, rows=500_000), C=1, peer="liblinear-1000"),
+    "linearsvc-mnist": _drop_in(_mnist, C=0.1),
+    "linearsvc-usps": _drop_in(_usps),
+    "linearsvc-covtype-500k": _drop_in(partial(_covtype, rows=500_000)),
+    "linearsvc-covtype-unscaled": _drop_in(_unscaled_covtype),
+    "linearsvc-sector": _drop_in(_sector),
+    "linearsvc-fortunes": _drop_in(_word_pairs),
+    "linearsvc-a9a": _drop_in(_sparse_a9a),
+    "linearsvc-reuters": _drop_in(_reuters),
+    "linearsvr-cal_housing": _drop_in(_housing, "LinearSVR"),
+    "linearsvr-fortunes": _drop_in(partial(_word_pairs, lengths=True), "LinearSVR"),
     "l1-mnist-1v7": _l1(partial(_raw_mnist, digits=(1, 7)), 0.03, (*HIGHS, "cvxpy")),
     "l1-mnist-4v9": _l1(partial(_raw_mnist, digits=(4, 9)), 0.03),
     "l1-gauss-1m": _l1(partial(_gauss, rows=1_000_000), 0.001, HIGHS_WHEN_TALL),

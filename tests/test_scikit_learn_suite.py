@@ -30,7 +30,7 @@ DIFFERENCES = {
 
 SWAP = """
 import sys, leansvm, pytest, sklearn.svm
-for name in "SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM":
+for name in "SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "LinearSVC", "LinearSVR":
     setattr(sklearn.svm, name, getattr(leansvm, name))
 pytest.main(sys.argv[1:])
 """
@@ -38,7 +38,7 @@ pytest.main(sys.argv[1:])
 
 def test_only_the_deliberate_differences_fail(tmp_path):
     modules = ["sklearn.svm.tests.test_svm", "sklearn.svm.tests.test_sparse"]
-    options = ["-q", "--junit-xml=results.xml", "-k", "not linearsv and not liblinear", "--pyargs"]
+    options = ["-q", "--junit-xml=results.xml", "--pyargs"]
     subprocess.run([sys.executable, "-c", SWAP, *options, *modules], cwd=tmp_path, check=True)
     cases = list(ElementTree.parse(tmp_path / "results.xml").iter("testcase"))
     failed = [

@@ -16,7 +16,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import StandardScaler
 
-from leansvm import L1SVC, SVC, selection
+from leansvm import L1SVC, SVC, LinearSVC, selection
 
 BUDGET = 30
 SETTINGS = {
@@ -33,6 +33,7 @@ ESTIMATORS = {
     "poly": SVC(kernel="poly", degree=2, coef0=1, gamma="auto", class_weight="balanced"),
     "sigmoid": SVC(kernel="sigmoid", gamma=0.005),
     "ovr": SVC(multi_class="ovr", gamma="knn", C=10),
+    "squared": LinearSVC(class_weight={"c": 2}),
     "l1": L1SVC(0.01, class_weight={"c": 2}),
 }
 

@@ -4,11 +4,12 @@
 ``tables(outcomes)`` lays out those rows, given by the name of their workload, as Markdown.
 """
 
-from benchmarks.suites import family, kernel, l1, linear, memory, startup
+from benchmarks.suites import drop_in, family, kernel, l1, linear, memory, startup
 
 SUITES = {
     "kernel": kernel,
     "linear": linear,
+    "drop-in": drop_in,
     "l1": l1,
     "family": family,
     "memory": memory,

@@ -7,6 +7,7 @@ from leansvm.workflows import WORKFLOWS
 
 if TYPE_CHECKING:
     from leansvm.estimators.l1svc import L1SVC
+    from leansvm.estimators.linear import LinearSVC, LinearSVR
     from leansvm.estimators.single_output import SVR, NuSVR, OneClassSVM
     from leansvm.estimators.svc import SVC, NuSVC
     from leansvm.estimators.tuning import SVCCV
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 _HOMES = {
     "estimators.l1svc": "L1SVC",
+    "estimators.linear": "LinearSVC LinearSVR",
     "estimators.single_output": "SVR NuSVR OneClassSVM",
     "estimators.svc": "SVC NuSVC",
     "estimators.tuning": "SVCCV",

@@ -19,7 +19,7 @@ from leansvm.kernels.rows import FAR, Frame, Rows
 from leansvm.kernels.threads import Team
 from leansvm.kernels.tiles import Activation
 from leansvm.model.kernel import Kernel
-from leansvm.model.matrices import Matrix
+from leansvm.model.matrices import Matrix, extremes
 
 # In multiplications: less work than this takes the driver no longer than a round trip.
 _WORTH_A_TRIP = 4e9
@@ -34,8 +34,9 @@ class SpreadGram(ComputedGram):
         # All partitions share the frame, so none may give the features new numbers.
         frame = frame_for(kernel, sample)._replace(features=np.empty(0, np.int64))
         rows = self._spread(frame)
-        if len(frame.origin) and rows.half_norms.max() > FAR:  # A move could cost them digits.
-            rows = self._spread(frame._replace(origin=np.empty(0)))
+        if kernel.name == "rbf" and rows.half_norms.max() > FAR:
+            ends = np.concatenate(data.session.ask(extremes, data.X))
+            rows = self._spread(frame.for_far_rows(ends))
         self._hold(kernel, activation_for(kernel, rows), rows)
 
     def _spread(self, frame: Frame) -> Rows:

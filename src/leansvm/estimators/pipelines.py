@@ -13,6 +13,7 @@ from sklearn.utils import check_consistent_length, check_X_y, column_or_1d, get_
 from leansvm.estimators.fitting import folds
 from leansvm.estimators.fitting.progress import steps_bar
 from leansvm.estimators.l1svc import L1SVC
+from leansvm.estimators.linear import LinearSVC, LinearSVR
 from leansvm.estimators.steps import is_pca
 from leansvm.estimators.svc import SVC
 from leansvm.estimators.targets import StandardTargets
@@ -23,6 +24,9 @@ MAX_ROWS = 10_000
 TUNED = "C", "gamma", "degree", "alpha"
 # The sparsest model comes first: it wins a tie, and is the cheapest start for the others.
 _ALPHA_FACTORS = 10, 3, 1, 0.3, 0.1, 0.03
+_LINEAR_COSTS = 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30
+# A duality gap of this share changes next to no prediction.
+_SEARCH_TOL = 0.03
 
 type Setting = dict[str, Any]
 type Split = tuple[np.ndarray, np.ndarray]
@@ -64,8 +68,9 @@ def tune(
 ) -> Tuning:
     """Choose C, gamma and the degree, or alpha, and the PCA size, by five-fold cross-validation.
 
-    The grid is that of `SVCCV`, or for `L1SVC` six values from 0.03 to 10 times its alpha. A
-    setting that cannot be fitted is left out, with a warning. A tie goes to the first size.
+    The grid is that of `SVCCV`, or for `L1SVC` six values from 0.03 to 10 times its alpha, or
+    for `LinearSVC` and `LinearSVR` ten values of C from 0.001 to 30. A setting that cannot be
+    fitted is left out, with a warning. A tie goes to the first size.
 
     Parameters
     ----------
@@ -189,6 +194,8 @@ def _grid(core: Any, X: Any, y: np.ndarray, fixed: Collection[str]) -> list[list
     if isinstance(core, L1SVC):
         alphas = [float(f"{factor * core.alpha:.12g}") for factor in _ALPHA_FACTORS]
         return [[{"alpha": alpha}] for alpha in ([core.alpha] if "alpha" in fixed else alphas)]
+    if isinstance(core, LinearSVC | LinearSVR):
+        return [[{"C": C} for C in ([core.C] if "C" in fixed else _LINEAR_COSTS)]]
     gammas, degrees = ([getattr(core, n)] if n in fixed else None for n in ("gamma", "degree"))
     # A regressor has no classes to look for neighbours in, and two arbitrary halves will do.
     labels = y if is_classifier(core) else np.arange(len(y)) % 2
@@ -242,6 +249,11 @@ def _scores(
         shared = {name: own[name] for name in search.get_params() if name in own}
         search.set_params(**shared | {"probability": False, "verbose": False, "refit": False})
         yield from search.fit(X, y).cv_results_["mean_test_score"]
+        return
+    if isinstance(model, LinearSVC | LinearSVR):
+        rough = clone(model).set_params(tol=max(model.tol, _SEARCH_TOL))
+        path = rough.path(X[train], y[train], [each["C"] for each in group])
+        yield from (each.score(X[test], y[test]) for each in path)
         return
     for setting in group:
         _core(model).set_params(**setting)

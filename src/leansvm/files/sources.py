@@ -63,6 +63,8 @@ def read(
         Columns to leave out.
     categories, numbers : list of columns, optional
         Columns to take as such, whatever they look like. A word among `numbers` is a missing cell.
+    text : list of columns, optional
+        Columns of free text, which `TableEncoder` turns into TF-IDF features.
     header : bool, optional
         Whether the first row names the columns.
     separator, decimal, encoding : str, optional
@@ -145,7 +147,7 @@ def _from_memory(
     settings = replace(
         settings,
         target=frame.target or settings.target,
-        categories=[*settings.categories, *frame.chosen],
+        categories=[*settings.categories, *frame.chosen - set(settings.text)],
     )
     return replace(
         TableReader({Path("the data"): frame}, settings).read(like, labels), files=(), format=None
@@ -160,7 +162,7 @@ def _counted_from_zero(settings: Settings) -> Settings:
 
     lists: dict[str, Any] = {
         name: [moved(each) for given in getattr(settings, name) for each in str(given).split(",")]
-        for name in ("drop", "categories", "numbers")
+        for name in ("drop", "categories", "numbers", "text")
     }
     return replace(settings, target=moved(settings.target), **lists)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import is_regressor
+from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from leansvm.estimators.fitting.validation import check_parameters
@@ -27,7 +27,9 @@ def _require_numbers(
     model: Any, name: str, *shape: int, kinds: str = "iuf", unbounded: bool = False
 ) -> None:
     value = getattr(model, name)
-    may_be_sparse = name in ("support_vectors_", "dual_coef_", "coef_") and hasattr(model, "kernel")
+    may_be_sparse = name in ("support_vectors_", "dual_coef_", "coef_") and (
+        hasattr(model, "kernel") or hasattr(model, "sparsify")
+    )
     if shape:
         _require(isinstance(value, np.ndarray) or (may_be_sparse and sparse.issparse(value)), name)
     numbers = well_formed(value).data if sparse.issparse(value) else np.asarray(value)
@@ -76,6 +78,16 @@ def _check_l1svc(model: Any) -> None:
     for name in "intercept_", "objective_":
         _require_numbers(model, name, n_outputs)
     _check_margins(model, n_outputs)
+
+
+def _check_linear(model: Any) -> None:
+    n_groups, n_outputs = (
+        (_check_classes(model), len(model._contests)) if is_classifier(model) else (1, 1)
+    )
+    _check_support(model, n_groups)
+    _require_numbers(model, "coef_", *[n_outputs] * is_classifier(model), model.n_features_in_)
+    _require_numbers(model, "intercept_", *[n_outputs] * np.ndim(model.intercept_))
+    _require_numbers(model, "duality_gap_", unbounded=True)
 
 
 def _check_kernel_machine(
@@ -153,6 +165,7 @@ def _check_table_encoder(model: Any) -> None:
     _require(not columns or {*rules, target} <= {*columns, None}, "origin_")
     _require(set(model.date_orders_.values()) <= {"dmy", "mdy"}, "date_orders_")
     _require(isinstance(model.sparse_, bool), "sparse_")
+    _require(model.sparse_ or "text" not in model.schema().kinds.values(), "sparse_")
 
 
 def _check_pipeline(model: Any) -> None:
@@ -175,6 +188,8 @@ CLASSES: dict[str, tuple[str, Callable[[Any], None]]] = {
     "NuSVR": ("leansvm", _check_kernel_machine),
     "OneClassSVM": ("leansvm", _check_kernel_machine),
     "L1SVC": ("leansvm", _check_l1svc),
+    "LinearSVC": ("leansvm", _check_linear),
+    "LinearSVR": ("leansvm", _check_linear),
     "StandardTargets": ("leansvm.estimators.targets", _check_standard_targets),
     "AutoScaler": ("leansvm.estimators.scaling", _check_auto_scaler),
     "TableEncoder": ("leansvm.files.tables.encoder", _check_table_encoder),

@@ -115,7 +115,7 @@ def _add_rows_exactly(
     """Collect in `lost` what each product and each sum rounds away."""
     for k, row in enumerate(which):
         for p in range(rows.starts[row], rows.starts[row + 1]):
-            feature, value = _entry(rows, row, p)
+            feature, value = entry(rows, row, p)
             term = by[k] * value
             total = w[feature] + term
             taken = total - w[feature]
@@ -128,12 +128,13 @@ def _add_rows_exactly(
 def _magnitudes(rows: Rows, which: np.ndarray, w: np.ndarray, found: np.ndarray) -> None:
     for k, row in enumerate(which):
         for p in range(rows.starts[row], rows.starts[row + 1]):
-            feature, value = _entry(rows, row, p)
+            feature, value = entry(rows, row, p)
             found[k] += abs(value * w[feature])
 
 
 @inlined
-def _entry(rows: Rows, row: int, p: int) -> tuple[int, float]:
+def entry(rows: Rows, row: int, p: int) -> tuple[int, float]:
+    """The feature and the value at a place of `rows.values`."""
     if rows.dense:
         return p - rows.starts[row], dense_entry(rows, rows.starts[row], p - rows.starts[row])
     return np.int64(rows.features[p]), np.float64(rows.values[p])  # type: ignore[return-value]

@@ -69,6 +69,8 @@ class Frame(NamedTuple):
     dense: bool
     #: If there are any, these features come first, in order, and no room is left for unused ones.
     features: np.ndarray = np.empty(0, np.int64)
+    #: Whether 64-bit indices are copied as 32-bit ones, which spares compiling the tiles twice.
+    narrow: bool = True
 
     @classmethod
     def suiting(cls, X: Matrix, scale: float, movable: bool) -> Frame:
@@ -113,7 +115,9 @@ class Frame(NamedTuple):
                 held = held.astype(float)
                 held.sum_duplicates()
             values, starts = held.data[: held.nnz], held.indptr.astype(np.int64, copy=False)
-            features = held.indices.astype(np.int32, copy=False).view(np.uint32)
+            features = held.indices
+            if self.narrow or features.itemsize == 4:
+                features = features.astype(np.int32, copy=False).view(np.uint32)
         else:
             values, features, starts = _entries(X, origin if len(origin) else np.zeros(width), team)
         if len(self.features):

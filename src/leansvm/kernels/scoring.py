@@ -116,6 +116,14 @@ class Scorer:
         return expansion.sums(rows, team, self._decisive)[0]
 
 
+def plane_scores(X: Matrix, planes: Matrix) -> np.ndarray:
+    """`X @ planes.T`, without a copy of all of X in float64."""
+    if X.dtype == np.float64 or X.size <= _BATCH:
+        return as_dense(X @ planes.T)
+    size = _BATCH * X.shape[0] // X.size + 1
+    return np.vstack([as_dense(X[k : k + size] @ planes.T) for k in range(0, X.shape[0], size)])
+
+
 class _ManyOutputs:
     """Kernel values first, and then each output's few terms, in float64."""
 

@@ -143,7 +143,7 @@ class CompactSelector(WholeSelector):
 
     Parameters
     ----------
-    estimator : SVC or L1SVC, default=SVC()
+    estimator : SVC, L1SVC or LinearSVC, default=SVC()
         The model that the rows are for. `gamma="scale"` is resolved on all rows.
     budget : int or float, optional
         How many rows to keep: a count, or as a float a share of the rows, rounded down. By default,
@@ -158,7 +158,7 @@ class CompactSelector(WholeSelector):
     ----------
     sample_indices_ : array
         The kept rows, in ascending order.
-    estimator_ : SVC or L1SVC
+    estimator_ : SVC, L1SVC or LinearSVC
         The model of the kept rows, with gamma as a number.
     classes_, n_features_in_, feature_names_in_
         As in `SVC`.

@@ -71,7 +71,7 @@ class Trial:
 
     Parameters
     ----------
-    estimator : SVC or L1SVC
+    estimator : SVC, L1SVC or LinearSVC
         The model. Its gamma is resolved once, on all training rows.
     X, y, X_test, y_test : arrays, or sparse matrices for the rows
     random_state : int, default=0

@@ -23,7 +23,7 @@ class HingeSelector(OnlineSelector):
 
     Parameters
     ----------
-    estimator : SVC or L1SVC, default=SVC()
+    estimator : SVC, L1SVC or LinearSVC, default=SVC()
         The model. `gamma="scale"` is resolved on the first 128 rows, which wait until then.
     threshold : float, default=0.1
         The loss 1 - y f(x) that a row has to exceed. At 1, only mistakes are kept.
@@ -34,7 +34,7 @@ class HingeSelector(OnlineSelector):
         The places in the stream of the kept rows, in ascending order.
     kept_rows_, kept_labels_
         Those rows and their labels.
-    estimator_ : SVC or L1SVC
+    estimator_ : SVC, L1SVC or LinearSVC
         The model of the kept rows, with gamma as a number.
     n_samples_seen_ : int
         The length of the stream so far.

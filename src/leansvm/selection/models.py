@@ -8,12 +8,13 @@ from sklearn.base import clone
 from leansvm.estimators.fitting import validation as check
 from leansvm.estimators.fitting.gamma import resolve_gamma
 from leansvm.estimators.l1svc import L1SVC
+from leansvm.estimators.linear import LinearSVC
 from leansvm.estimators.svc import SVC
 from leansvm.model.contests import Contests
 from leansvm.model.kernel import Kernel
 from leansvm.model.matrices import Matrix
 
-type Model = SVC | L1SVC
+type Model = SVC | L1SVC | LinearSVC
 
 #: Chosen rows are no fair sample, so up to this many of all rows calibrate their model.
 CALIBRATING = 20_000
@@ -21,10 +22,10 @@ CALIBRATING = 20_000
 _ESTIMATOR = check.Rule(
     lambda value: (
         value is None
-        or isinstance(value, L1SVC)
+        or isinstance(value, L1SVC | LinearSVC)
         or (isinstance(value, SVC) and value.kernel != "precomputed")
     ),
-    "None, a leansvm.L1SVC, or a leansvm.SVC whose kernel is not 'precomputed'",
+    "None, a leansvm.L1SVC or LinearSVC, or a leansvm.SVC whose kernel is not 'precomputed'",
 )
 
 
@@ -61,7 +62,9 @@ def resolved(estimator: Model | None, X: Matrix, codes: np.ndarray) -> Model:
 
 def working_copy(template: Model) -> Model:
     """Return a copy for repeated fits, whose `decision_function` scores each binary problem."""
-    model = clone(template).set_params(warm_start=True)
+    model = clone(template)
+    if not isinstance(model, LinearSVC):
+        model.set_params(warm_start=True)
     if isinstance(model, SVC):
         model.set_params(
             decision_function_shape="ovo", break_ties=False, probability=False, verbose=False
@@ -91,4 +94,4 @@ def error_costs(model: Model, sizes: np.ndarray, labels: np.ndarray | None = Non
 
 
 def contests_of(model: Model, classes: int) -> Contests:
-    return Contests.of(classes, "ovr" if isinstance(model, L1SVC) else model.multi_class)
+    return Contests.of(classes, model.multi_class if isinstance(model, SVC) else "ovr")

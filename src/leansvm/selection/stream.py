@@ -37,7 +37,7 @@ class StreamSelector(OnlineSelector):
 
     Parameters
     ----------
-    estimator : SVC or L1SVC, default=SVC()
+    estimator : SVC, L1SVC or LinearSVC, default=SVC()
         The model. `gamma="scale"` is resolved on the first 128 rows, which wait until then.
     budget : int or float, default=0.02
         The most rows to keep: a count over `horizon` rows, or as a float a share of the rows seen

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from leansvm.estimators.l1svc import L1SVC
+from leansvm.estimators.linear import LinearSVC
 from leansvm.estimators.svc import SVC
 from leansvm.model.matrices import Matrix
 from leansvm.selection.models import Model, working_copy
@@ -26,14 +27,14 @@ class SupportSelector(WholeSelector):
 
     Parameters
     ----------
-    estimator : SVC or L1SVC, default=SVC()
+    estimator : SVC, L1SVC or LinearSVC, default=SVC()
         The model to preserve.
 
     Attributes
     ----------
     sample_indices_ : array
         The kept rows, in ascending order.
-    estimator_ : SVC or L1SVC
+    estimator_ : SVC, L1SVC or LinearSVC
         The model of the kept rows.
     classes_, n_features_in_, feature_names_in_
         As in `SVC`.
@@ -57,6 +58,8 @@ class SupportSelector(WholeSelector):
         kept = np.union1d(whole.support_, source.firsts[whole.n_support_ == 0])
         if isinstance(whole, L1SVC):
             return self._hold_minimum(whole, source, kept)
+        if isinstance(whole, LinearSVC):
+            return kept
         # A single free coefficient can be the rounding left over from the others' sum.
         if not len(loose := np.flatnonzero(whole.n_on_margin_ <= 1)):
             return kept

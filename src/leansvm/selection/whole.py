@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from leansvm.estimators.dask.input import cluster_module, is_dask
 from leansvm.estimators.fitting import validation as check
+from leansvm.estimators.linear import LinearSVC
 from leansvm.estimators.svc import SVC
 from leansvm.model.matrices import Matrix, RowsLike
 from leansvm.selection.base import ModelSelector
@@ -85,7 +86,7 @@ class WholeSelector(ModelSelector):
     @check.in_one_step
     def fit(self, X: RowsLike, y: ArrayLike) -> Self:
         """Choose rows, and list them in `sample_indices_`. Dask data stays on its cluster."""
-        if not is_dask(X):
+        if not is_dask(X) or isinstance(self.estimator, LinearSVC):
             return super().fit(X, y)
         self._check_parameters()
         cluster = cluster_module("leansvm.selection.on_cluster")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from leansvm.kernels.jit import compiled
+from leansvm.kernels.jit import compiled, internal
 
 
 @compiled
@@ -12,3 +12,10 @@ def chance(seed: int, place: int) -> float:
     bits = ((np.uint64(seed) << np.uint64(32)) + np.uint64(place)) * golden
     bits = (bits ^ (bits >> np.uint64(32))) * golden
     return np.int64(bits >> np.uint64(11)) * 2.0**-53
+
+
+@internal
+def shuffle(places: np.ndarray, seed: int) -> None:
+    for k in range(len(places)):
+        other = int(chance(seed, k) * (k + 1))
+        places[k], places[other] = places[other], places[k]

@@ -1,7 +1,7 @@
 """The step that turns a table's columns into numbers."""
 
 from concurrent.futures import ThreadPoolExecutor
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from leansvm.files.tables import features
+from leansvm.files.tables import features, prose
 from leansvm.files.tables.frames import as_table, columns_for
-from leansvm.files.tables.table import Origin, Schema
+from leansvm.files.tables.table import Origin, Schema, Table
 from leansvm.kernels.threads import thread_count
 from leansvm.words import quoted
 
@@ -30,13 +30,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     It takes a `Table`, a data frame, a dictionary of columns, a list of records, or a 2-D array.
     After `fit`, columns are matched by name, in any order or letter case, and an array's by
-    position. docs/tables.md has the rules.
+    position. A table's `prose` becomes TF-IDF features, and its numbers are then standardised
+    here, since no scaler could tell them from the words. docs/tables.md has the rules.
 
     Attributes
     ----------
     rules_ : dict
-        For each column, its "kind" ("numbers", "categories", "dates", or None if it is left
-        out) and what was learnt about it.
+        For each column, its "kind" ("numbers", "categories", "dates", "text", or None if it
+        is left out) and what was learnt about it.
     origin_ : tuple
         The columns of the training file, its target, and whether it had a header.
     date_orders_ : dict
@@ -44,7 +45,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     utc_ : bool
         Whether times with a zone are turned into UTC, as they are unless an old file was loaded.
     sparse_ : bool
-        Whether rows come out as a CSR matrix, because the categories are many.
+        Whether rows come out as a CSR matrix, because the categories or words are many.
     n_features_in_ : int
 
     Examples
@@ -61,12 +62,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         table = as_table(X)
         if 0 in table.shape:
             raise ValueError(f"cannot learn from a table of shape {table.shape}")
-        rules = {
-            name: {"kind": None, "reason": "like identifiers"}
-            if name in table.identifiers
-            else features.learn(column, name in table.literal)
-            for name, column in table.columns.items()
-        }
+        rules = {name: _rule(table, name) for name in table.columns}
         n_used = sum(rule["kind"] is not None for rule in rules.values())
         if not n_used:
             reasons = " or ".join(sorted({str(rule["reason"]) for rule in rules.values()}))
@@ -81,17 +77,25 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.rules_: dict[str, features.Rule] = rules
         self.origin_: tuple[Any, ...] = tuple(table.origin)
         self.date_orders_, self.utc_ = dict(table.date_orders), True
-        self.sparse_ = total > max(_DENSE_CATEGORIES, 4 * n_used)
+        self.sparse_ = bool(table.prose) or total > max(_DENSE_CATEGORIES, 4 * n_used)
         self.n_features_in_ = len(rules)
         return self
 
     def transform(self, X: Any) -> Any:
         """The features of some rows, as float64."""
         columns = columns_for(X, self.schema())
-        rules = [self.rules_[name] for name in columns]
-        widths = [len(features.feature_names("", rule)) for rule in rules]
-        jobs = list(zip(columns.values(), rules, accumulate(widths, initial=0), strict=False))
-        return (_sparse if self.sparse_ else _dense)(jobs, (len(jobs[0][0]), sum(widths)))
+        parts = []
+        for is_text, names in groupby(columns, lambda name: self.rules_[name]["kind"] == "text"):
+            own, rules = zip(*((columns[name], self.rules_[name]) for name in names), strict=True)
+            if is_text:
+                parts += map(prose.weighted, map(features.text_of, own), rules, strict=True)
+            else:
+                widths = list(map(features.width, rules))
+                jobs = list(zip(own, rules, accumulate(widths, initial=0), strict=False))
+                parts.append(
+                    (_sparse if self.sparse_ else _dense)(jobs, (len(own[0]), sum(widths)))
+                )
+        return parts[0] if len(parts) == 1 else sparse.hstack(parts, format="csr")
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The name of each feature, such as "age", "sex=male" or "date (weekend)"."""
@@ -116,6 +120,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 groups.setdefault("Encoded as categories", []).append(name)
                 if rule["n_respelt"]:
                     groups.setdefault("Rare spellings joined to the usual one", []).append(name)
+            elif rule["kind"] == "text":
+                title = f"Free text, encoded as TF-IDF of {len(rule['words']):,} words"
+                groups.setdefault(title, []).append(name)
             elif rule["kind"] == "dates":
                 parts = dict.fromkeys(part.partition(",")[0] for part in rule["parts"])
                 groups.setdefault(f"Dates, encoded as {', '.join(parts)}", []).append(name)
@@ -138,6 +145,18 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
+
+
+def _rule(table: Table, name: str) -> features.Rule:
+    column = table.columns[name]
+    if name in table.identifiers:
+        return {"kind": None, "reason": "like identifiers"}
+    if name in table.prose:
+        return prose.learn(features.text_of(column))
+    rule = features.learn(column, name in table.literal)
+    if table.prose and rule["kind"] and isinstance(column, np.ndarray):
+        return features.standardised(column, rule)
+    return rule
 
 
 def _dense(jobs: list[_Job], shape: tuple[int, int]) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 from leansvm.files.tables import cells
 from leansvm.files.tables.columns import Spelling, interpret
 from leansvm.files.tables.table import Column, Text
+from leansvm.model.affine import Affine, Moments
 
 type Rule = dict[str, Any]
 
@@ -104,12 +105,26 @@ def _learn_dates(seconds: np.ndarray) -> Rule:
     return {"kind": "dates", "fill": fill, "span": [first, last], "parts": parts}
 
 
+def standardised(column: np.ndarray, rule: Rule) -> Rule:
+    """The rule with a mean and a deviation for each feature. Those of 0 and 1 stay as they are."""
+    moments = Moments.of(np.column_stack(measurements(column, rule)))
+    measured = moments.measured > 0
+    return rule | Affine.standardising(moments, measured, measured)._asdict()
+
+
+def width(rule: Rule) -> int:
+    """The number of features that a rule makes."""
+    return len(rule["words"] if rule["kind"] == "text" else feature_names("", rule))
+
+
 def feature_names(name: str, rule: Rule) -> list[str]:
     """The names of the features that a rule makes."""
     if rule["kind"] is None:
         return []
     if rule["kind"] == "categories":
         return [f"{name}={category}" for category in rule["categories"]]
+    if rule["kind"] == "text":
+        return [f"{name}: {word}" for word in rule["words"]]
     names = [f"{name} ({part})" for part in rule["parts"]] if rule["kind"] == "dates" else [name]
     return names + [f"{name} (missing)"] * rule["flagged"]
 
@@ -125,13 +140,17 @@ def measurements(column: np.ndarray, rule: Rule) -> list[np.ndarray]:
         # Far from every training row, an RBF model would give all later rows one answer.
         held = np.clip(values, *rule["span"])
         features = [DATE_PARTS[part](held if part == "days" else values) for part in rule["parts"]]
-    return features + [gaps] * rule["flagged"]
+    features += [gaps] * rule["flagged"]
+    if "scale" in rule:
+        return list(
+            Affine(rule["offset"], rule["scale"])(np.column_stack(features).astype(float)).T
+        )
+    return features
 
 
 def category_places(column: Column, rule: Rule) -> np.ndarray:
     """Each row's place among the categories, or -1 for a missing cell or an unknown category."""
-    text, _ = interpret("", column, Spelling(), "categories")
-    assert isinstance(text, Text)
+    text = text_of(column)
     # A few rows of a large table still carry all its values.
     used = np.unique(text.codes) if len(text) < len(text.values) else slice(None)
     places = np.full(len(text.values), -1, np.int32)
@@ -141,19 +160,33 @@ def category_places(column: Column, rule: Rule) -> np.ndarray:
 
 def unknown_categories(column: Column, rule: Rule) -> list[str]:
     """The distinct texts of a column that are neither missing nor among the categories."""
-    text, _ = interpret("", column, Spelling(), "categories")
-    assert isinstance(text, Text)
+    text = text_of(column)
     texts = text.values[np.unique(text.codes[category_places(column, rule) < 0])].tolist()
     return sorted(each for each in texts if not cells.markers([each]))
+
+
+def _one_each(rule: Rule, *names: str) -> bool:
+    """Whether these arrays of a rule have a number for each feature."""
+    arrays = [rule[name] for name in names]
+    return all(each.shape == (width(rule),) and np.isfinite(each).all() for each in arrays)
+
+
+def text_of(column: Column) -> Text:
+    text, _ = interpret("", column, Spelling(), "categories")
+    assert isinstance(text, Text)
+    return text
 
 
 def is_sound(rule: Rule) -> bool:
     """Whether a rule from a model file can be applied."""
     if rule["kind"] is None:
         return True
-    if rule["kind"] == "categories":
-        texts = rule["categories"]
-        return all(isinstance(text, str) for text in texts) and len(set(texts)) == len(texts)
+    if rule["kind"] in ("categories", "text"):
+        texts = rule["categories" if rule["kind"] == "categories" else "words"]
+        distinct = all(isinstance(text, str) for text in texts) and len(set(texts)) == len(texts)
+        return distinct and (rule["kind"] == "categories" or _one_each(rule, "idf"))
+    if "scale" in rule and not (_one_each(rule, "offset", "scale") and rule["scale"].all()):
+        return False
     numbers = [rule["fill"]]
     if rule["kind"] == "dates":
         numbers += rule["span"]

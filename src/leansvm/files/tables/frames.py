@@ -113,19 +113,18 @@ def columns_for(X: Any, schema: Schema) -> dict[str, Column]:
     except ValueError as error:
         raise ValueError(f"X does not suit the model: {error}") from None
     columns = {}
-    for name, kind in schema.kinds.items():
-        if kind is not None:
-            values = stored[found[name]]
-            flags = kind == "numbers" and str(getattr(values, "dtype", "")) == "bool"
-            column = _column(np.asarray(values, float) if flags else values, kind == "categories")
-            if kind != "categories":
-                column, _ = _read(
-                    name,
-                    column,
-                    kind,
-                    Spelling(likely_dates=schema.date_orders.get(name), utc=schema.utc),
-                )
-            columns[name] = column
+    for name, kind in schema.stored_kinds.items():
+        values = stored[found[name]]
+        flags = kind == "numbers" and str(getattr(values, "dtype", "")) == "bool"
+        column = _column(np.asarray(values, float) if flags else values, kind == "categories")
+        if kind != "categories":
+            column, _ = _read(
+                name,
+                column,
+                kind,
+                Spelling(likely_dates=schema.date_orders.get(name), utc=schema.utc),
+            )
+        columns[name] = column
     _check_lengths(columns)
     return columns
 

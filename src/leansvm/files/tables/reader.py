@@ -78,17 +78,24 @@ class TableReader:
             dropped = choose_all(settings.drop, names, "--drop")
             literal = choose_all(settings.categories, names, "--categories")
             lenient = choose_all(settings.numbers, names, "--numbers")
+            prose = choose_all(settings.text, names, "--text")
             if both := literal & lenient:
                 raise ValueError(f"{quoted(both)} cannot be both --categories and --numbers")
             target = self._target(labels, dropped)
+            if both := prose & {*literal, *lenient, target}:
+                raise ValueError(f"{quoted(both)} cannot be --text and something else too")
             features = [name for name in names if name != target and name not in dropped]
             if not features:
                 raise ValueError(
                     f"it has no column of features, only {quoted(names)}; if its cells are "
                     "not split where they should be, give --separator"
                 )
-        kinds = dict.fromkeys(literal, "categories") | dict.fromkeys(lenient, "numbers")
-        as_text = literal | ({target} if target and self._may_be_classes(target, labels) else set())
+        kinds = dict.fromkeys(literal | prose, "categories") | dict.fromkeys(lenient, "numbers")
+        as_text = (
+            literal
+            | prose
+            | ({target} if target and self._may_be_classes(target, labels) else set())
+        )
         if target and self._first.format == "frame":  # Labels in memory keep their type.
             as_text.discard(target)
         columns, y = self._fetch([*features, *filter(None, [target])], as_text), None
@@ -102,13 +109,14 @@ class TableReader:
         }
         origin = Origin(tuple(names), target, self._first.named)
         found = identifiers(columns, kinds)
-        return self._dataset(Table(columns, found, frozenset(literal), self._orders, origin), y)
+        table = Table(columns, found, frozenset(literal), self._orders, origin)
+        return self._dataset(table.with_prose(prose - dropped), y)
 
     def _for_model(self, like: Schema, labels: str | None) -> Dataset:
         """Read every row, with the columns that a model uses, as the kinds that it learnt."""
         with blaming(self._path):
             sources, target = self._sources(like)
-        used = {name: kind for name, kind in like.kinds.items() if kind}
+        used = like.stored_kinds
         lenient = choose_all(self._settings.numbers, self._names, None)
         self._utc = like.utc
         by_us = {"categories"} | (

@@ -19,6 +19,7 @@ class Settings:
     drop: Sequence[str | int] = ()
     categories: Sequence[str | int] = ()
     numbers: Sequence[str | int] = ()
+    text: Sequence[str | int] = ()
     header: bool | None = None
     separator: str | None = None
     decimal: str | None = None

@@ -23,6 +23,8 @@ class Text:
 
     codes: np.ndarray
     values: np.ndarray
+    #: What has been worked out about the values, for all columns that are cut from this one.
+    shared: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> Text:
@@ -42,7 +44,7 @@ class Text:
         return len(self.codes)
 
     def __getitem__(self, rows: Any) -> Text:
-        return Text(self.codes[rows], self.values)
+        return Text(self.codes[rows], self.values, self.shared)
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -75,13 +77,19 @@ class Origin(NamedTuple):
 class Schema(NamedTuple):
     """The columns that a model needs."""
 
-    #: "numbers", "categories" or "dates" for each name, or None for a column that is not used.
+    #: "numbers", "categories", "dates" or "text" for each name, or None if it is not used.
     kinds: dict[str, str | None]
     origin: Origin
     #: "dmy" or "mdy" for each column whose dates were written in that order.
     date_orders: dict[str, str]
     #: Whether times with a zone are turned into UTC. Models of the first release ignore the zone.
     utc: bool = True
+
+    @property
+    def stored_kinds(self) -> dict[str, str]:
+        """The columns that are used, each with its `kind_of`."""
+        used = {name: kind for name, kind in self.kinds.items() if kind}
+        return {name: "categories" if kind == "text" else kind for name, kind in used.items()}
 
 
 @dataclass(frozen=True)
@@ -102,6 +110,8 @@ class Table:
     date_orders : dict
         "dmy" or "mdy" for each column whose dates were written in that order.
     origin : Origin
+    prose : frozenset of str
+        The columns that are learnt from as free text.
 
     Examples
     --------
@@ -115,6 +125,7 @@ class Table:
     literal: frozenset[str] = frozenset()
     date_orders: dict[str, str] = field(default_factory=dict)
     origin: Origin = field(default_factory=Origin)
+    prose: frozenset[str] = frozenset()
 
     @property
     def names(self) -> list[str]:
@@ -131,6 +142,11 @@ class Table:
         """Whether there are categories or dates to learn from."""
         used = (each for name, each in self.columns.items() if name not in self.identifiers)
         return any(kind_of(column) != "numbers" for column in used)
+
+    def with_prose(self, names: Iterable[str]) -> Table:
+        """The table with these columns as free text too."""
+        prose = self.prose | frozenset(names)
+        return replace(self, prose=prose, identifiers=self.identifiers - prose)
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))

@@ -70,7 +70,8 @@ def _fold(model: BaseEstimator) -> LibsvmModel:
         return inner._replace(machine=machine)
     model = to_keep(model)
     name = type(model).__name__
-    if name not in (*SVM_TYPES, "L1SVC") or find_class(name) is not type(model):
+    kinds = SVM_TYPES | {"L1SVC": "c_svc", "LinearSVC": "c_svc", "LinearSVR": SVM_TYPES["SVR"]}
+    if name not in kinds or find_class(name) is not type(model):
         _refuse(f"{type(model).__module__}.{name} is not an SVM of leansvm", "Pass one that is")
     if callable(getattr(model, "kernel", None)):
         raise ValueError(
@@ -78,7 +79,7 @@ def _fold(model: BaseEstimator) -> LibsvmModel:
             "Use a built-in or precomputed kernel, or pickle the model."
         )
     check_consistent(model)
-    return _unscaled(model, SVM_TYPES.get(name, "c_svc"))
+    return _unscaled(model, kinds[name])
 
 
 def _steps(model: BaseEstimator) -> list[Any]:
@@ -112,7 +113,11 @@ def _unscaled(model: BaseEstimator, svm_type: str) -> LibsvmModel:
                 "Train without probabilities",
             )
         if not model._contests.pairwise:
-            l1 = ", which L1SVC uses for many classes" * hasattr(model, "alpha")
+            l1 = (
+                ""
+                if hasattr(model, "kernel")
+                else f", which {type(model).__name__} uses for many classes"
+            )
             _refuse(
                 f"LIBSVM has no one-vs-rest{l1}", "Use a linear SVC" if l1 else "Train one-vs-one"
             )

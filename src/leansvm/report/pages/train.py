@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.pipeline import Pipeline
 
 from leansvm.estimators.pipelines import Tuning
 from leansvm.estimators.steps import steps_of
 from leansvm.files import Dataset
-from leansvm.files.labels import as_classes
+from leansvm.files.labels import as_classes, label_texts
+from leansvm.files.tables.features import width
+from leansvm.model.matrices import as_dense
 from leansvm.report import Page, plot_grid, plot_pca_sizes, plot_predictions, plot_weights
 from leansvm.report.pages.parts import (
     add_answers,
@@ -25,6 +28,7 @@ _KINDS = {
 }
 # Beyond this many binary problems times features, the weights and their names are too costly.
 _MAX_WEIGHTS = 2 * 10**6
+_WORDS, _MAX_CLASSES = 10, 200
 
 
 def train_page(
@@ -54,10 +58,12 @@ def train_page(
     if task == "classify" and data.X.shape[0] == facts["n_rows"]:  # On a cluster it is a sample.
         add_images(page, "The support vectors", data, svm.support_)
     linear = getattr(svm, "kernel", "linear") == "linear"
-    if linear and len(svm.intercept_) * svm.n_features_in_ <= _MAX_WEIGHTS:
+    if linear and np.size(svm.intercept_) * svm.n_features_in_ <= _MAX_WEIGHTS:
         with page.picture("The features that count") as ax:
             plot_weights(model, data.X, feature_names=feature_names(data), ax=ax)
             set_height(ax, 0.8 + 0.24 * max(4, len(ax.get_yticks())))
+    if linear and "text" in facts.get("columns", {}).values() and not facts["pca"]:
+        _add_words(page, model[0], svm)
     if tuning is not None:
         _add_tuning(page, tuning, task)
     page.facts("The model", {name.strip(): line for name, line in lines.items()})
@@ -81,6 +87,28 @@ def _result(facts: Facts) -> tuple[str, dict[str, str]]:
     if score != score:  # A constant target has no R².
         return f"{result}.", {"error": error}
     return f"{result}, and its R² is {score:.3f}.", {"R²": f"{score:.3f}"}
+
+
+def _add_words(page: Page, encoder: Any, svm: Any) -> None:
+    """Add the words with the largest weights for each class, or for high and low targets."""
+    every = [
+        word for rule in encoder.rules_.values() for word in rule.get("words", [""] * width(rule))
+    ]
+    places = np.flatnonzero([any(map(str.isalnum, word)) for word in every])
+    planes = svm._machine().planes[:, places]
+    if hasattr(svm, "classes_"):
+        title, names = "Class", label_texts(svm.classes_).tolist()[:_MAX_CLASSES]
+        signs = svm._contests.signs
+        signs = signs if svm._contests.pairwise else signs > 0
+    else:
+        title, names, signs = "Score", ["high", "low"], np.array([[1], [-1]])
+    lines = []
+    for own in signs[: len(names)]:
+        weights = np.ravel(as_dense(own[own != 0][None] @ planes[np.flatnonzero(own)]))
+        best = np.argsort(-weights, kind="stable")[:_WORDS]
+        lines.append(", ".join(every[k] for k in places[best[weights[best] > 0]]))
+    note = "The words that speak most strongly for each, the strongest first."
+    page.table("The most telling words", {title: names, "Words": lines}, note)
 
 
 def _add_tuning(page: Page, tuning: Tuning, task: str) -> None:

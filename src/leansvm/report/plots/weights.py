@@ -44,7 +44,7 @@ def plot_weights(
     *steps, last = steps_of(model)
     if (coef := getattr(last, "coef_", None)) is None:
         raise ValueError("Only a fitted linear model has weights.")
-    signed = coef.shape[0] == 1
+    signed = coef.ndim == 1 or coef.shape[0] == 1
     weights = np.ravel(as_dense(coef) if signed else np.asarray(abs(coef).mean(axis=0)))
     used = np.count_nonzero(weights)
     order = np.argsort(-abs(weights), kind="stable")[: min(used, _MAX_BARS)]

@@ -21,7 +21,8 @@ def summarise(facts: Facts, first_index: int | None) -> dict[str, str]:
     components = f", reduced to {facts['pca']:,} by PCA" if facts["pca"] else ""
     kind = [facts["estimator"]]
     if len(facts.get("classes", [])) > 2:
-        kind.append("one-vs-rest" if facts["multi_class"] == "ovr" else "one-vs-one")
+        schemes = {"ovr": "one-vs-rest", "ovo": "one-vs-one", "crammer_singer": "Crammer-Singer"}
+        kind.append(schemes[facts["multi_class"]])
     if facts.get("probability"):
         kind.append("with probabilities")
     lines = {
@@ -36,7 +37,7 @@ def summarise(facts: Facts, first_index: int | None) -> dict[str, str]:
         "Support vectors": f"{facts['n_support']:,}",
     }
     if facts.get("gap") is not None:
-        lines["Optimality gap"] = f"{facts['gap']:.2g}"
+        lines["Duality gap" if "loss" in facts else "Optimality gap"] = f"{facts['gap']:.2g}"
     if names := facts.get("kept_names", []):
         lines["Features kept"] = f"{len(names):,}: {', '.join(names)}"
     elif "kept_features" in facts:

@@ -4,11 +4,13 @@ They call the solvers directly, because an estimator's checks cost more than suc
 """
 
 from collections.abc import Iterable
+from copy import copy
 from typing import Any
 
 import numpy as np
 
 from leansvm.estimators.l1svc import L1SVC, against_the_rest
+from leansvm.estimators.linear import LinearSVC
 from leansvm.kernels.linear import gram_of
 from leansvm.kernels.scoring import Scorer
 from leansvm.kernels.threads import Team, thread_count
@@ -24,6 +26,8 @@ from leansvm.solvers.outer import solve
 
 def learner_for(template: Model) -> Learner:
     """Return an untrained learner for an estimator whose gamma is a number."""
+    if isinstance(template, LinearSVC):
+        return _LinearLearner(template)
     return _L1Learner(template) if isinstance(template, L1SVC) else _KernelLearner(template)
 
 
@@ -53,6 +57,17 @@ class Learner:
 
     def _fitted(self, kept: Batch, weights: np.ndarray) -> Machine:
         raise NotImplementedError
+
+
+class _LinearLearner(Learner):
+    def _reset(self) -> None:
+        """Each fit starts from nothing."""
+
+    def _fitted(self, kept: Batch, weights: np.ndarray) -> Machine:
+        named = dict(zip(kept.codes.tolist(), weights.tolist(), strict=True))
+        model = copy(self._template)
+        model.class_weight = named
+        return model.fit(kept.X, kept.codes)._machine()
 
 
 class _L1Learner(Learner):

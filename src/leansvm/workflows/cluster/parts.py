@@ -14,6 +14,7 @@ from leansvm.cluster.partitions import split
 from leansvm.cluster.session import Session
 from leansvm.files import Dataset, Table
 from leansvm.files.labels import MAX_CLASSES, SKIPPED, missing_labels, rows_of_classes, typed_like
+from leansvm.files.tables.prose import candidates
 from leansvm.files.tables.table import Schema, Text, joined, kind_of
 from leansvm.words import note
 from leansvm.workflows.cluster.part_reader import KeyCounts, PartReader
@@ -44,7 +45,8 @@ class Parts:
             check_classes(first, str(first.files[0]))
         table = first.X
         kinds = {name: kind_of(column) for name, column in table.columns.items()}
-        schema = Schema(kinds | dict.fromkeys(table.identifiers), table.origin, table.date_orders)
+        self._unused = table.identifiers.difference(candidates(table))
+        schema = Schema(kinds | dict.fromkeys(self._unused), table.origin, table.date_orders)
         reader = PartReader(schema, labels, vars(first.settings))
         found: list[KeyCounts] = session.ask(reader.census, paths)
         self._paths = [path for path, each in zip(paths, found, strict=True) if len(each.keys)]
@@ -81,7 +83,7 @@ class Parts:
         y = np.concatenate(ys)
         columns = {
             name: np.full(len(y), np.nan)
-            if name in first.X.identifiers
+            if name in self._unused
             else joined([table.columns[name] for table in tables])
             for name in first.X.names
         }

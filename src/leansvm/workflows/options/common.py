@@ -58,6 +58,9 @@ class DataOptions(Options):
         list[str] | None,
         Flag(metavar="A,B", help="These columns hold numbers; a word in them is a missing cell."),
     ] = None
+    text: Annotated[list[str] | None, Flag(metavar="A,B", help="These columns hold free text.")] = (
+        None
+    )
     header: Annotated[
         bool | None, Flag("--header/--no-header", help="Whether the first row names the columns.")
     ] = None

@@ -67,7 +67,7 @@ def _choose(data: Dataset, count: int | None, options: SelectOptions) -> Choice:
     preparation = Pipeline(models.preparation(options, data.X))
     X = preparation.fit_transform(data.X).astype(np.float64, copy=False)
     classes, codes = np.unique(data.y, return_inverse=True)
-    estimator, start = resolved(models.estimator(options), X, codes), time.perf_counter()
+    estimator, start = resolved(models.estimator(options, data.X), X, codes), time.perf_counter()
     selector = selector_named(options.method, estimator, count, len(classes), options.seed)
     rows = selector.set_params(**options.method_settings()).fit(X, data.y).sample_indices_
     seconds = time.perf_counter() - start

@@ -29,6 +29,7 @@ from leansvm.words import listing, note
 from leansvm.workflows.options.base import Source
 from leansvm.workflows.options.common import DataOptions, Task, TrainingOptions
 from leansvm.workflows.steps.description import task_of
+from leansvm.workflows.steps.free_text import with_free_text
 
 
 class _Needs(NamedTuple):
@@ -72,6 +73,7 @@ def checked_training(data: Dataset, source: str, options: TrainingOptions, task:
         check_targets(_labels(data, source), source)
     if data.X.shape[1] == 0:
         raise ValueError(f"{source} has labels but no features")
+    data = with_free_text(data, options, task)
     encoder = TableEncoder().fit(data.X) if isinstance(data.X, Table) else None
     for line in encoder.notes() if encoder else []:
         note(line)

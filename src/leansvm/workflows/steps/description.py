@@ -93,8 +93,17 @@ def _own_facts(model: BaseEstimator) -> dict[str, Any]:
         "estimator": type(model).__name__,
         "n_support": len(model.support_),
         **({"n_support_per_class": model.n_support_.tolist()} if is_classifier(model) else {}),
-        **(_l1_facts if hasattr(model, "alpha") else _kernel_facts)(model),
+        **{"L1SVC": _l1_facts, "LinearSVC": _linear_facts, "LinearSVR": _linear_facts}.get(
+            type(model).__name__, _kernel_facts
+        )(model),
     }
+
+
+def _linear_facts(model: BaseEstimator) -> dict[str, Any]:
+    penalties = {
+        name: float(getattr(model, name)) for name in ("C", "epsilon") if hasattr(model, name)
+    }
+    return {"kernel": "linear", **penalties, "loss": model.loss, "gap": model.duality_gap_}
 
 
 def _kernel_facts(model: BaseEstimator) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Building and fitting the pipeline that the options ask for."""
 
+import math
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +9,7 @@ from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
 
 from leansvm.estimators.l1svc import L1SVC
+from leansvm.estimators.linear import LinearSVC, LinearSVR
 from leansvm.estimators.pipelines import MAX_ROWS, TUNED, Tuning, encoded_width, tune, within_data
 from leansvm.estimators.scaling import AutoScaler
 from leansvm.estimators.single_output import SVR, NuSVR, OneClassSVM
@@ -16,7 +18,7 @@ from leansvm.estimators.svc import SVC, NuSVC
 from leansvm.estimators.targets import StandardTargets
 from leansvm.files import Dataset, Table, TableEncoder
 from leansvm.words import note
-from leansvm.workflows.options.common import ModelOptions
+from leansvm.workflows.options.common import ModelOptions, Scale
 from leansvm.workflows.options.train import TrainOptions
 
 #: Fits a pipeline to rows.
@@ -43,7 +45,8 @@ def check_pca(options: ModelOptions, X: Any) -> None:
 def preparation(options: ModelOptions, X: Any) -> list[tuple[str, Any]]:
     """The unfitted steps before the estimator: a table's encoding, scaling, and any PCA."""
     steps: list[tuple[str, Any]] = [("encode", TableEncoder())] if isinstance(X, Table) else []
-    steps.append(("scale", AutoScaler(options.scale.value, isinstance(X, Table) and X.is_mixed)))
+    method = "none" if _has_prose(X) and options.scale == Scale.auto else options.scale.value
+    steps.append(("scale", AutoScaler(method, isinstance(X, Table) and X.is_mixed)))
     if sizes := options.pca_sizes():
         from sklearn.decomposition import PCA
 
@@ -53,11 +56,31 @@ def preparation(options: ModelOptions, X: Any) -> list[tuple[str, Any]]:
     return within_data(Pipeline(steps), X).steps
 
 
-def estimator(options: ModelOptions) -> Any:
-    """The unfitted estimator."""
+def estimator(options: ModelOptions, X: Any = None) -> Any:
+    """The unfitted estimator. For a table with free text it is linear, if the options allow."""
     name, parameters = options.recipe()
     model = _ESTIMATORS[name](**parameters)
+    if _has_prose(X) and name in ("SVC", "SVR") and not options.pca:
+        model = _for_words(model, parameters, getattr(options, "scheduler", None) is not None)
     return StandardTargets(model) if is_regressor(model) else model
+
+
+def _has_prose(X: Any) -> bool:
+    return isinstance(X, Table) and bool(X.prose)
+
+
+def _for_words(model: SVC | SVR, given: dict[str, Any], on_cluster: bool) -> Any:
+    """Words are so many that a curved boundary gains nothing, at many times the cost."""
+    if given.get("kernel", "linear") != "linear" or given.keys() & {"gamma", "degree", "coef0"}:
+        return model
+    plain = not on_cluster and math.isfinite(model.C)
+    if isinstance(model, SVR):
+        linear = LinearSVR(C=model.C, epsilon=model.epsilon, loss="squared_epsilon_insensitive")
+        return linear if plain else model.set_params(kernel="linear")
+    scheme = given.get("multi_class", "ovr")
+    if plain and scheme == "ovr" and not model.probability:
+        return LinearSVC(C=model.C)
+    return model.set_params(kernel="linear", multi_class=scheme)
 
 
 def fit_in_memory(model: Pipeline, data: Dataset) -> None:
@@ -70,7 +93,7 @@ def fit_model(
 ) -> tuple[Pipeline, Tuning | None]:
     """Tune the pipeline if asked to, and fit it, with progress bars on a terminal."""
     X, y, shown = data.X, data.y, sys.stderr.isatty() and not quiet
-    model, tuning = Pipeline([*preparation(options, X), ("svc", estimator(options))]), None
+    model, tuning = Pipeline([*preparation(options, X), ("svc", estimator(options, X))]), None
     if options.searches:
         # Of the parameters that the user gave, only alpha is the centre of a grid.
         fixed = set(TUNED) & set(options.recipe()[1]) - {"alpha"} if options.tune else TUNED

@@ -33,4 +33,4 @@ def make_trial(data: Dataset, preparation: Pipeline, options: ModelOptions, seed
     assert data.y is not None and data.test is not None and data.test.y is not None
     train = preparation.transform(data.X), data.y
     test = preparation.transform(data.test.X), as_classes(data.test.y, np.unique(data.y))
-    return Trial(models.estimator(options), *train, *test, random_state=seed)
+    return Trial(models.estimator(options, data.X), *train, *test, random_state=seed)

@@ -1,0 +1,1 @@
+"""The problems of `LinearSVC` and `LinearSVR`, whose intercept is a feature like any other."""
