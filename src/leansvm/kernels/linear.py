@@ -151,10 +151,13 @@ def row_product(rows: Rows, row: int, w: np.ndarray) -> float:
     start, stop = element(rows.starts, row), element(rows.starts, row + 1)
     if rows.dense:
         return _dense_product(rows, start, w)
-    total = 0.0
-    for p in range(start, stop):
-        total += element(rows.values, p) * w[element(rows.features, p)]
-    return total
+    even = odd = 0.0  # Two sums, so that an addition need not wait for the last.
+    for p in range(start, stop - 1, 2):
+        even += element(rows.values, p) * element(w, element(rows.features, p))
+        odd += element(rows.values, p + 1) * element(w, element(rows.features, p + 1))
+    if (stop - start) % 2:
+        even += element(rows.values, stop - 1) * element(w, element(rows.features, stop - 1))
+    return even + odd
 
 
 @summing

@@ -19,8 +19,10 @@ from leansvm.solvers.chance import shuffle
 
 #: The columns of the table. What a step needs of its row lies together, because the rows come in
 #: random order. ALONG is the row's product with a mean m, if the rows are centred on one, and REACH
-#: is the inverse of the curvature.
-TARGET, LOWER, UPPER, ALONG, SOFTNESS, REACH, B = range(7)
+#: is the inverse of the curvature. LAST is the violation that the last visit mended.
+TARGET, LOWER, UPPER, ALONG, SOFTNESS, REACH, LAST, B = range(8)
+# A focus is on the rows within this share of the worst violation, if they are few.
+_HOT, _FEW = 0.2, 0.05
 
 
 @dataclass
@@ -35,6 +37,8 @@ class Descent:
     active: np.ndarray
     epsilon: float = 0.0
     stiffness: float = 0.0
+    #: A row that does not move is kept if it is within this share of the worst violation of moving.
+    near: float = 0.25
     excess: float = 0.0
     #: w.m
     w_mean: float = 0.0
@@ -46,12 +50,24 @@ class Descent:
     def sweep(self, intercept: float = 0.0) -> None:
         """Visit the active rows in random order, and keep those that remain in doubt."""
         self.sweeps, self.visits = self.sweeps + 1, self.visits + len(self.active)
-        arrays = self.rows, self.which, self.table, self.active, self.w
-        terms = self.epsilon, self.stiffness, float(intercept)
-        kept, self.worst, self.excess, self.w_mean = _sweep(
-            *arrays, terms, (self.excess, self.w_mean), self.worst / 4, self.sweeps
-        )
+        kept, self.worst = self._run(self.active, intercept, self.worst * self.near, 1)
         self.active = self.active[:kept]
+
+    def focus(self, intercept: float) -> None:
+        """Spend a sweep's work on the worst few rows. Near copies pass a violation to and fro."""
+        hot = self.active[self.table[self.active, LAST] > _HOT * self.worst]
+        if 0 < len(hot) < _FEW * len(self.active):
+            self._run(hot, intercept, np.inf, min(len(self.active) // len(hot), 10_000))
+
+    def _run(
+        self, active: np.ndarray, intercept: float, safe: float, times: int
+    ) -> tuple[int, float]:
+        arrays = self.rows, self.which, self.table, active, self.w
+        terms, sums = (self.epsilon, self.stiffness, float(intercept)), (self.excess, self.w_mean)
+        kept, worst, self.excess, self.w_mean = _sweep(
+            *arrays, terms, sums, safe, self.sweeps, times
+        )
+        return kept, worst
 
 
 @compiled
@@ -65,11 +81,15 @@ def _sweep(
     sums: tuple[float, float],
     safe: float,
     seed: int,
+    times: int,
 ) -> tuple[int, float, float, float]:
     shuffle(active, seed)
     (epsilon, stiffness, intercept), (excess, w_mean) = terms, sums
     kept, worst, last = 0, 0.0, len(active) - 1
-    for k, i in enumerate(active):
+    k = -1
+    for _ in range(times * len(active)):
+        k, kept = (0, 0) if k == last else (k + 1, kept)
+        i = active[k]
         far, near = active[min(k + 8, last)], rows.starts[which[active[min(k + 4, last)]]]
         prefetch(table, table.shape[1] * far + TARGET)
         prefetch(table, table.shape[1] * far + B)
@@ -85,6 +105,7 @@ def _sweep(
         wish -= min(max(wish, -epsilon * reach), epsilon * reach)
         moved = min(max(wish, table[i, LOWER]), table[i, UPPER])
         violation = abs(residual - (epsilon * np.sign(b if b else residual)))
+        table[i, LAST] = violation if moved != b else 0
         if moved != b:
             table[i, B] = moved
             add_row(rows, which[i], moved - b, w)

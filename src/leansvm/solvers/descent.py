@@ -34,8 +34,8 @@ def head_start(
     along, square = products(rows, which, mean), np.sum(mean * mean)
     curvature = np.maximum(2 * rows.half_norms[which] - 2 * along + square, 0)
     rho = 0.03 * curvature.mean() + 1e-12 * square or 1.0
-    limits = problem.targets, problem.lower, problem.upper
-    table = np.column_stack([*limits, along, 0 * along, 1 / (curvature + rho), problem.start])
+    limits, none = (problem.targets, problem.lower, problem.upper), np.zeros(count)
+    table = np.column_stack([*limits, along, none, 1 / (curvature + rho), none, problem.start])
     descent = Descent(rows, which, table, w, np.arange(count), stiffness=square + rho)
     descent.w_mean = float(np.sum(w * mean))
     intercept = state.intercept + descent.w_mean  # For the centred rows.

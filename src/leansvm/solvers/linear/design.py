@@ -1,5 +1,7 @@
 """The rows of a linear model, with a last feature that is the same in all: the `bias`."""
 
+from itertools import product
+
 import numpy as np
 
 from leansvm.kernels.jit import compiled
@@ -29,18 +31,21 @@ class Design:
     def scores(self, weights: list[np.ndarray]) -> list[np.ndarray]:
         """The rows' products with each vector, in one pass."""
         found = np.empty((len(weights), self.count))
-        together = np.column_stack(weights) if len(weights) > 2 else None
-
-        def fill(part: slice) -> None:
-            if together is not None:
-                found[:, part] = (self.X[part] @ together[:-1] + self.bias * together[-1]).T
-                return
-            which = np.arange(*part.indices(self.count))
-            for line, w in zip(found, weights, strict=True):
-                line[part] = products(self.rows, which, w[:-1]) + self.bias * w[-1]
-
         size = int(_CHUNK / max(self.entries, len(weights))) + 1
-        self.team.map(fill, [slice(start, start + size) for start in range(0, self.count, size)])
+        cuts = [slice(start, start + size) for start in range(0, self.count, size)]
+
+        def one(task: tuple[slice, int]) -> None:
+            which, w = np.arange(*task[0].indices(self.count)), weights[task[1]]
+            found[task[1], task[0]] = products(self.rows, which, w[:-1]) + self.bias * w[-1]
+
+        def together(part: slice) -> None:
+            found[:, part] = (self.X[part] @ W[:-1] + self.bias * W[-1]).T
+
+        if self.rows.dense and len(weights) > 2:
+            W = np.column_stack(weights)
+            self.team.map(together, cuts)
+        else:  # A part of the rows stays in the cache for all the vectors.
+            self.team.map(one, list(product(cuts, range(len(weights)))))
         return list(found)
 
     def combination(self, by: np.ndarray, team: Team) -> np.ndarray:
@@ -50,8 +55,11 @@ class Design:
         def own(part: slice) -> np.ndarray:
             return combination(self.rows, which[part], by[which[part]])
 
-        total = sum(team.map(own, self._parts(len(which))), np.zeros(self.width - 1))
-        return np.append(total, self.bias * by.sum())
+        total = np.zeros(self.width)
+        for each in team.map(own, self._parts(len(which))):
+            total[:-1] += each
+        total[-1] = self.bias * by.sum()
+        return total
 
     def curvature(
         self, which: np.ndarray, rates: np.ndarray, v: np.ndarray, team: Team

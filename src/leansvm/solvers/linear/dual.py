@@ -14,8 +14,12 @@ from leansvm.solvers.linear.losses import Loss, Point, Solving, bounds, judged
 
 # Sweeps allowed for the worst violation to halve.
 _PATIENCE = 30
+# A sweep that leaves this share of the worst violation is followed by a focus.
+_SLOW = 0.7
 # The violation at which the rows that were left out are first scored, and how it falls from there.
 _FIRST_GOAL, _STRIDE = 0.1, 100
+# Rows that are left out too soon come back at the next scoring, so few need be kept.
+_NEAR = 0.06
 # The multiplier's stiffness, as a share of the rows' mean curvature.
 _STIFFNESS = 0.03
 
@@ -28,24 +32,31 @@ def descend(
     rho = 2 * _STIFFNESS * rows.half_norms.mean() or 1.0
     stiffness = rho * square / (rho + square)
     _fill(loss, rows.half_norms, stiffness, point.b, table := np.zeros((design.count, B + 1)))
-    w = design.combination(point.b, team)
+    w = design.combination(point.b, team) if point.b.any() else np.zeros(design.width)
     descent = Descent(rows, every, table, w[:-1], places := every.copy(), loss.epsilon, stiffness)
+    descent.near = _NEAR
     descent.excess, intercept = float(point.b.sum()), point.w[-1] * design.bias
+    if not point.b.any():  # The rows of a much larger class start on their margin, and so at rest.
+        mean = np.average(loss.targets, weights=loss.costs)
+        intercept = mean if loss.regression else np.clip(2 * mean, -1, 1)
     scale = np.sqrt(np.average(loss.targets**2, weights=loss.costs))
     goal, best, deadline, going = _FIRST_GOAL * scale, np.inf, _PATIENCE, True
     while going:
         while going and descent.worst > goal:
             team.check()
+            last = descent.worst
             descent.sweep(offset := intercept * stiffness / rho)
+            if descent.worst > _SLOW * last:
+                descent.focus(offset)
             intercept = offset + stiffness * descent.excess
             if descent.worst < best / 2:
                 best, deadline = descent.worst, descent.sweeps + _PATIENCE
             going = descent.sweeps < min(deadline, limit) and descent.visits < most_visits
         b, w[-1] = table[:, B].copy(), intercept / (design.bias or 1)
-        point = Point(w.copy(), b, (yield w), iterations=descent.sweeps)
-        point = judged(loss, point, np.append(w[:-1], design.bias * b.sum()))
+        point = Point(w, b, (yield w), iterations=descent.sweeps)
+        point = judged(loss, point, w[-1:] - design.bias * b.sum())
         if point.gap <= aim:  # It is believed only with the sum made anew.
-            return judged(loss, point, design.combination(b, team))
+            return judged(loss, point, w - design.combination(b, team))
         needed = (aim / point.gap) ** (0.5 if loss.squared else 1)
         goal = min(goal, descent.worst or goal) * max(needed / 1.5, 1 / _STRIDE)
         count, worst = _in_doubt(table, point.scores, loss.epsilon, goal, places)

@@ -42,11 +42,11 @@ class Point(NamedTuple):
     iterations: int = 0
 
 
-def judged(loss: Loss, point: Point, combined: np.ndarray) -> Point:
-    """The point with its objective and its gap, given X'b."""
+def judged(loss: Loss, point: Point, mismatch: np.ndarray) -> Point:
+    """The point with its objective and its gap, given what is not zero in w - X'b."""
     losses, slack = loss_and_slack(loss, point.scores, point.b)
     objective = point.w @ point.w / 2 + losses
-    gap = max(slack, 0) + np.square(point.w - combined).sum() / 2
+    gap = max(slack, 0) + mismatch @ mismatch / 2
     return point._replace(objective=objective, gap=gap / objective if objective else gap)
 
 

@@ -70,7 +70,7 @@ def newton(
         last, (b, rates) = b, responses(loss, response, scores)
         # The sum is kept up by its changes, and made anew before a gap is believed.
         combined = design.combination(b - last * (not fresh), team) + combined * (not fresh)
-        found = judged(loss, Point(w, b, scores), combined)
+        found = judged(loss, Point(w, b, scores), gradient := w - combined)
         gained = found.gap < best.gap / 1.1 or found.objective < best.objective * (1 - 1e-13)
         best, idle = found if gained else best, 0 if gained else idle + 1
         if found.gap <= aim or idle > _PATIENCE or iterations >= limit:
@@ -81,7 +81,6 @@ def newton(
             best = best._replace(gap=0, objective=0) if idle else best
             continue
 
-        gradient = w - combined
         if not loss.squared and gradient @ gradient < found.gap * found.objective:
             rate = min(response.rate * _NARROWING, 1 / (scale * _NARROWEST))
             response, last = Response(b, rate), b

@@ -18,7 +18,7 @@ _TOGETHER, _ROWS = 16, 2**22
 # Up to this width, a Hessian costs only a few passes.
 _NARROW = 150
 # How many multiplications of a Hessian cost what a sweep spends on one entry.
-_BLAS_GAIN = 30
+_BLAS_GAIN = 10
 
 
 class Plane(NamedTuple):
