@@ -68,7 +68,7 @@ def test_the_minimum_is_liblinear_s(model, shape, seed, C, bias):
     )
     assert ours == pytest.approx(model.objective_.sum(), rel=1e-9)
     assert ours * (1 - model.duality_gap_) <= theirs * (1 + 1e-12)
-    assert ours <= theirs * (1 + 2e-6) and theirs <= ours * 1.01
+    assert ours <= theirs * (1 + 2e-6)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -98,6 +98,16 @@ def test_unscaled_features_end_at_the_minimum(model):
     assert objective(start) < linear_objective(
         model.get_params(), liblinear(model, X, y, max_iter=1000), X, y
     )
+
+
+def test_crammer_singer_needs_no_scaling_of_few_features():
+    X, y = load_wine(return_X_y=True)
+    model = LinearSVC(multi_class="crammer_singer").fit(X, y)
+    ours, theirs = (
+        linear_objective(model.get_params(), each, X, y)
+        for each in (model, liblinear(model, X, y, tol=0.1))
+    )
+    assert model.duality_gap_ < 1e-6 and model.objective_ == pytest.approx(ours) and ours < theirs
 
 
 def test_a_huge_column_among_words_does_not_stall():

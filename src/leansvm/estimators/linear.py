@@ -61,7 +61,7 @@ class _LinearEstimator(ScoresDask, BaseEstimator):
 
     def fit(self, X: RowsLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. A row's weight has the effect of repeating it that many times."""
-        self.__dict__ = vars(self.path(X, y, [self.C], sample_weight)[0])
+        self.__dict__ = self.path(X, y, [self.C], sample_weight)[0].__dict__
         return self
 
     def path(

@@ -84,7 +84,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Any:
         """The features of some rows, as float64."""
         columns = columns_for(X, self.schema())
-        parts = []
+        parts: list[Any] = []
         for is_text, names in groupby(columns, lambda name: self.rules_[name]["kind"] == "text"):
             own, rules = zip(*((columns[name], self.rules_[name]) for name in names), strict=True)
             if is_text:

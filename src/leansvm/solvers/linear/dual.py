@@ -31,12 +31,12 @@ def descend(
     rows, every, square = design.rows, np.arange(design.count), design.bias**2
     rho = 2 * _STIFFNESS * rows.half_norms.mean() or 1.0
     stiffness = rho * square / (rho + square)
-    _fill(loss, rows.half_norms, stiffness, point.b, table := np.zeros((design.count, B + 1)))
-    w = design.combination(point.b, team) if point.b.any() else np.zeros(design.width)
+    w, b = _stretched(design, loss, point, team)
+    _fill(loss, rows.half_norms, stiffness, b, table := np.zeros((design.count, B + 1)))
     descent = Descent(rows, every, table, w[:-1], places := every.copy(), loss.epsilon, stiffness)
     descent.near = _NEAR
-    descent.excess, intercept = float(point.b.sum()), point.w[-1] * design.bias
-    if not point.b.any():  # The rows of a much larger class start on their margin, and so at rest.
+    descent.excess, intercept = float(b.sum()), w[-1] * design.bias
+    if not b.any():  # The rows of a much larger class start on their margin, and so at rest.
         mean = np.average(loss.targets, weights=loss.costs)
         intercept = mean if loss.regression else np.clip(2 * mean, -1, 1)
     scale = np.sqrt(np.average(loss.targets**2, weights=loss.costs))
@@ -65,13 +65,30 @@ def descend(
     return point
 
 
+def _stretched(
+    design: Design, loss: Loss, point: Point, team: Team
+) -> tuple[np.ndarray, np.ndarray]:
+    """The best multiple of the weights and coefficients that a lower C has left."""
+    if not len(used := np.flatnonzero(b := point.b)):
+        return np.zeros(design.width), b
+    w, own, costs = (
+        np.append(design.combination(b, team)[:-1], point.w[-1]),
+        b[used],
+        loss.costs[used],
+    )
+    gain = loss.targets[used] @ own - loss.epsilon * np.abs(own).sum()
+    factor = gain / ((w @ w + loss.squared * np.sum(own**2 / costs) / 2) or gain or 1)
+    factor = max(0, factor if loss.squared else min(factor, np.min(costs / np.abs(own))))
+    return factor * w, factor * b
+
+
 @compiled
 def _fill(
     loss: Loss, half_norms: np.ndarray, stiffness: float, b: np.ndarray, table: np.ndarray
 ) -> None:
     for i, line in enumerate(table):
-        line[TARGET], line[B] = loss.targets[i], b[i]
         line[LOWER], line[UPPER] = bounds(loss, i)
+        line[TARGET], line[B] = loss.targets[i], min(max(b[i], line[LOWER]), line[UPPER])
         line[SOFTNESS] = 0.5 / loss.costs[i] if loss.squared and loss.costs[i] else 0
         line[REACH] = 1 / max(2 * half_norms[i] + stiffness + line[SOFTNESS], 1e-100)
 

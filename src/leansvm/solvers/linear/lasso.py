@@ -10,13 +10,13 @@ from scipy import sparse
 
 from leansvm.kernels.rows import Frame
 from leansvm.kernels.threads import Team
-from leansvm.model.matrices import Matrix, is_sparse
+from leansvm.model.matrices import Matrix, as_dense, is_sparse
 from leansvm.solvers.coordinates import LOWER, REACH, TARGET, UPPER, B, Descent
 from leansvm.solvers.linear.design import Design
 from leansvm.solvers.linear.losses import Loss, Point, Solving, loss_and_slack
 from leansvm.solvers.linear.newton import Hessian, Response, factors_well, responses
 
-_LEAST_FEATURES = 100
+_LEAST_FEATURES, _FEW_FEATURES = 100, 400
 # The sweeps of one step, if its model is not solved sooner.
 _MOST_SWEEPS = 300
 # Keeps the model's curvature above rounding, as a share of the diagonal.
@@ -31,6 +31,7 @@ def lasso(
     w, b, scores = point[:3]
     response, best, idle = Response(0 * b, 2.0), point, 0
     hessian = Hessian(design, team) if factors_well(design) else None
+    blocking = np.zeros(len(b))
     for iterations in range(limit + 1):
         b, rates = responses(loss, response, scores)
         pull = design.combination(b, team)
@@ -44,19 +45,18 @@ def lasso(
         if gap <= aim or idle > _PATIENCE or iterations == limit:
             break
 
+        rates = np.maximum(rates, blocking)
         violations = np.where(w, np.abs(pull - np.sign(w)), np.abs(pull) - 1)
         size = max(2 * np.count_nonzero(w), _LEAST_FEATURES)
         wanted = np.flatnonzero((w != 0) | (violations > 0))
         order = np.argsort(np.where(w[wanted], -np.inf, -violations[wanted]), kind="stable")
         features, target = np.sort(wanted[order[:size]]), w.copy()
+        model = pull[features], w[features], violations.max(), team
         if hessian:
             H = hessian.of(rates, anew=idle > 0)[np.ix_(features, features)]
-            target[features] = _from_hessian(H, pull[features], w[features], violations.max(), team)
+            target[features] = _from_hessian(H, *model)
         else:
-            roots = _columns(design, rates, features)
-            target[features] = _descended(
-                roots, pull[features], w[features], violations.max(), team
-            )
+            target[features] = _from_roots(_columns(design, rates, features), *model)
         reached, step = (yield target), 1.0
         while step > 1e-9:  # Both ends are scored anew, so no errors build up.
             trial = w + step * (target - w), scores + step * (reached - scores)
@@ -66,6 +66,8 @@ def lasso(
                 w, scores = (target, reached) if step == 1 else trial
                 break
             step /= 2
+        # Rows that cut a step short are near their margin, so the next model should know them.
+        blocking = responses(loss, response, scores + 2 * step * (reached - scores))[1] * (step < 1)
     return point
 
 
@@ -78,6 +80,14 @@ def _columns(design: Design, rates: np.ndarray, features: np.ndarray) -> Matrix:
         lines = design.X[:, own][free].T.multiply(roots)
         return sparse.vstack([lines, sparse.coo_array(bias)], format="csr")
     return np.vstack([design.X[np.ix_(free, own)].T * roots, bias])
+
+
+def _from_roots(
+    roots: Matrix, pull: np.ndarray, w: np.ndarray, worst: float, team: Team
+) -> np.ndarray:
+    if len(w) > _FEW_FEATURES:
+        return _descended(roots, pull, w, worst, team)
+    return _from_hessian(as_dense(roots @ roots.T), pull, w, worst, team)
 
 
 def _from_hessian(

@@ -6,7 +6,9 @@ b = centres + r costs / width, within its bounds. When the weights have settled,
 b and the width shrinks. Rows whose b responds to their score are *free*, and make the Hessian.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +22,8 @@ from leansvm.solvers.linear.losses import Loss, Point, Solving, bounds, judged
 
 # Beyond this many features, no Hessian is formed.
 _MOST_FACTORED = 2500
-# By how much the width shrinks at a time, and the least that it gets, as a share of the targets.
-_NARROWING, _NARROWEST = 4, 1e-6
+#: By how much the width shrinks at a time, and the least that it gets, as a share of the targets.
+NARROWING, NARROWEST = 4, 1e-6
 # Steps allowed for the gap or the objective to improve.
 _PATIENCE = 12
 _MOST_PRODUCTS = 500
@@ -82,17 +84,17 @@ def newton(
             continue
 
         if not loss.squared and gradient @ gradient < found.gap * found.objective:
-            rate = min(response.rate * _NARROWING, 1 / (scale * _NARROWEST))
+            rate = min(response.rate * NARROWING, 1 / (scale * NARROWEST))
             response, last = Response(b, rate), b
             b, rates = responses(loss, response, scores)
             combined = combined + design.combination(b - last, team)
             gradient = w - combined
         if hessian:
-            direction = _factored(hessian, rates, gradient)
+            direction = factored_step(partial(hessian.of, rates), gradient)
         else:
             direction = _conjugate(design, rates, gradient, team)
         along = yield direction
-        step = _line_search(loss, response, scores, along, w @ direction, direction @ direction)
+        step = line_search(partial(_derivatives, loss, response, scores, along), w, direction)
         w, scores = w + step * direction, scores + step * along
         fresh, iterations = False, iterations + 1
 
@@ -104,10 +106,11 @@ def responses(loss: Loss, response: Response, scores: np.ndarray) -> tuple[np.nd
     return b, rates
 
 
-def _factored(hessian: Hessian, rates: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+def factored_step(hessian: Callable[[bool], np.ndarray], gradient: np.ndarray) -> np.ndarray:
+    """The Newton step. `hessian(anew)` gives that of the loss, if asked without any old sums."""
     # Beside huge features, rounding can swamp the penalty and what is left after a subtraction.
     for ridge in 0, 1e-15, 1e-12, 1e-9:
-        H = hessian.of(rates, anew=ridge == 1e-15).copy()
+        H = hessian(ridge == 1e-15).copy()
         np.fill_diagonal(H, H.diagonal() * (1 + ridge) + 1)
         with suppress(np.linalg.LinAlgError):
             return -cho_solve((np.linalg.cholesky(H).T, False), gradient, check_finite=False)
@@ -129,13 +132,14 @@ def _conjugate(design: Design, rates: np.ndarray, gradient: np.ndarray, team: Te
     return units * cg(operator, -units * gradient, rtol=0.05, maxiter=_MOST_PRODUCTS)[0]
 
 
-def _line_search(
-    loss: Loss, response: Response, scores: np.ndarray, along: np.ndarray, wd: float, dd: float
+def line_search(
+    derivatives: Callable[[float], tuple[float, float]], w: np.ndarray, direction: np.ndarray
 ) -> float:
-    """The step at which the slope along a direction d is zero, given w.d and d.d."""
+    """The step at which the slope is zero. `derivatives` gives the loss's fall and its bend."""
+    wd, dd = np.vdot(w, direction), np.vdot(direction, direction)
     step, low, high = 1.0, 0.0, np.inf
     for _ in range(40):
-        pull, bend = _derivatives(loss, response, scores, along, step)
+        pull, bend = derivatives(step)
         slope = wd + step * dd - pull
         low, high = (low, step) if slope > 0 else (step, high)
         if not dd or abs(move := -slope / (dd + bend)) <= 0.01 * step:
