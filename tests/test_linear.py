@@ -183,11 +183,11 @@ def test_the_support_rows_give_the_same_model():
 def test_the_search_scores_as_single_fits_do():
     from sklearn.model_selection import cross_val_score
 
-    from leansvm.estimators.fitting import folds
+    from leansvm.estimators.fitting.folds import Splitter
 
     X, y = problem(MODELS[0], (300, 160, 1), 4)
     found = tune(make_pipeline(LinearSVC()), X, y)
-    splits = [(folds.others(test, len(y)), test) for test in folds.folds(y)]
+    splits = Splitter(y).folds()
     expected = cross_val_score(svm.LinearSVC(**found.best.params), X, y, cv=splits).mean()
     assert len(found.results["params"]) == 10
     assert found.best.score == pytest.approx(expected, abs=0.011)

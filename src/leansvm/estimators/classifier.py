@@ -120,6 +120,10 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelEstimator):
         """The problems that were fitted, whatever has been set since."""
         return Contests(len(self.classes_), self.dual_coef_.shape[0] < len(self.classes_))
 
+    def _calibrate_apart(self, groups: np.ndarray | None) -> None:
+        """In the next fit, let calibration split no group of rows."""
+        self._groups = groups
+
     def _earlier_starts(self) -> list[Start]:
         return []
 
@@ -142,7 +146,8 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelEstimator):
         self, codes: np.ndarray, weights: np.ndarray, class_weights: np.ndarray
     ) -> WeightedRows:
         sizes = np.bincount(codes, weights > 0, len(class_weights))
-        return WeightedRows.of(codes, weights, class_weights, sizes, self._fold_seed())
+        groups = self.__dict__.pop("_groups", None)
+        return WeightedRows.of(codes, weights, class_weights, sizes, self._fold_seed(), groups)
 
     def _part(self, problem: BinaryProblem, near: Start | None) -> Calibrated:
         """Fit a problem and calibrate it, wherever its rows are."""

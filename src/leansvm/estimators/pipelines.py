@@ -6,19 +6,23 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_consistent_length, check_X_y, column_or_1d, get_tags
 
-from leansvm.estimators.fitting import folds
+from leansvm.estimators.fitting import validation as check
+from leansvm.estimators.fitting.folds import N_FOLDS, Split, Splitter
 from leansvm.estimators.fitting.progress import steps_bar
 from leansvm.estimators.l1svc import L1SVC
 from leansvm.estimators.linear import LinearSVC, LinearSVR
+from leansvm.estimators.metrics import Answers, Judge, places_of
 from leansvm.estimators.steps import is_pca
 from leansvm.estimators.svc import SVC
 from leansvm.estimators.targets import StandardTargets
-from leansvm.estimators.tuning import SVCCV
+from leansvm.estimators.tuning import SVCCV, fold_models
 from leansvm.model.matrices import well_formed
+from leansvm.model.metric import Metric
 
 MAX_ROWS = 10_000
 TUNED = "C", "gamma", "degree", "alpha"
@@ -27,9 +31,9 @@ _ALPHA_FACTORS = 10, 3, 1, 0.3, 0.1, 0.03
 _LINEAR_COSTS = 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30
 # A duality gap of this share changes next to no prediction.
 _SEARCH_TOL = 0.03
+_WITH_THRESHOLD = Metric.f1, Metric.balanced_accuracy
 
 type Setting = dict[str, Any]
-type Split = tuple[np.ndarray, np.ndarray]
 
 
 class Candidate(NamedTuple):
@@ -37,10 +41,12 @@ class Candidate(NamedTuple):
 
     pca: int | None
     params: Setting
-    #: The mean accuracy or R² over the folds. As the best of several, it is optimistic.
+    #: The mean of the metric over the folds. As the best of several, it is optimistic.
     score: float
     #: The time of one fit of the pipeline on the searched rows.
     seconds: float
+    #: With two classes, the score from which the second is best named, if that was searched.
+    threshold: float | None = None
 
 
 class Tuning(NamedTuple):
@@ -65,6 +71,10 @@ def tune(
     pca_sizes: Sequence[int] = (),
     max_rows: int = MAX_ROWS,
     verbose: bool = False,
+    metric: str | None = None,
+    positive: Any = None,
+    groups: np.ndarray | None = None,
+    times: np.ndarray | None = None,
 ) -> Tuning:
     """Choose C, gamma and the degree, or alpha, and the PCA size, by five-fold cross-validation.
 
@@ -86,6 +96,13 @@ def tune(
         Search on a stratified sample of about this many rows, if there are more.
     verbose : bool, default=False
         Show a progress bar on standard error.
+    metric : str, optional
+        One of ``train --metric``; by default accuracy or R². For "f1" and "balanced_accuracy" with
+        two classes, the best `threshold` is searched too. `move_threshold` applies it.
+    positive : label, optional
+        The class of "f1", "auc" and "average_precision"; by default their mean over all classes.
+    groups, times : arrays of numbers, optional
+        No group is split, and a model is scored only on rows that are later than its own.
 
     Returns
     -------
@@ -111,12 +128,14 @@ def tune(
         check_consistent_length(X, y)
     else:
         X, y = check_X_y(well_formed(X), y, accept_sparse="csr")
-    strata = y if is_classifier(pipeline) else np.zeros(len(y))
-    if len(y) > max_rows:
-        rows = folds.sample(strata, max_rows)
-        X, y, strata = _take(X, rows), y[rows], strata[rows]
-    splits = [(folds.others(test, len(y)), test) for test in folds.folds(strata)]
-    if not splits or (len(y) < 2 * folds.N_FOLDS and not is_classifier(pipeline)):
+    classes = np.unique(y) if is_classifier(pipeline) else None
+    place = None if classes is None or positive is None else classes.tolist().index(positive)
+    judge = Judge(Metric(metric or ("r2" if classes is None else "accuracy")), place)
+    splitter = Splitter(np.zeros(len(y)) if classes is None else y, groups, times)
+    if len(rows := splitter.sample(max_rows)) < len(y):
+        X, y, splitter = _take(X, rows), y[rows], splitter.take(rows)
+    splits = splitter.folds()
+    if not splits or (len(y) < 2 * N_FOLDS and classes is None):
         raise ValueError(f"{len(y)} rows are too few to cross-validate.")
 
     sizes: list[int | None] = [*pca_sizes] or [None]
@@ -125,13 +144,17 @@ def tune(
     candidates, results = [], {}
     with steps_bar("Tuning", sum(map(len, grids)) * len(splits), verbose) as advance:
         for size, sized, grid in zip(sizes, pipelines, grids, strict=True):
-            settings, scores = _search(sized, grid, X, y, splits, advance)
-            results[size] = {"params": settings, "mean_test_score": scores}
-            params, score = settings[np.nanargmax(scores)], float(np.nanmax(scores))
+            settings, answers = _search(sized, grid, X, y, splits, judge, advance)
+            scores, thresholds = zip(*(_judged(each, judge) for each in answers), strict=True)
+            if np.isnan(scores).all():
+                raise ValueError(f"No fold has rows enough to measure {judge.metric.words}.")
+            results[size] = {"params": settings, "mean_test_score": np.array(scores)}
+            k = (np.nanargmin if judge.metric.is_error else np.nanargmax)(scores)
             start = time.perf_counter()
-            within_data(_configured(pipeline, size, params), X).fit(X, y)
-            candidates.append(Candidate(size, params, score, time.perf_counter() - start))
-    best = max(candidates, key=lambda candidate: candidate.score)
+            within_data(_configured(pipeline, size, settings[k]), X).fit(X, y)
+            seconds = time.perf_counter() - start
+            candidates.append(Candidate(size, settings[k], scores[k], seconds, thresholds[k]))
+    best = (min if judge.metric.is_error else max)(candidates, key=lambda each: each.score)
     tuned = _configured(pipeline, best.pca, best.params)
     return Tuning(tuned, best, candidates, len(y), results[best.pca])
 
@@ -216,45 +239,78 @@ def _search(
     X: Any,
     y: np.ndarray,
     splits: list[Split],
+    judge: Judge,
     advance: Callable[[], None],
-) -> tuple[list[Setting], np.ndarray]:
-    """Every setting, from the lowest C up, and its mean score."""
-    scores, failure = np.full((len(grid[0]), len(grid), len(splits)), np.nan), None
-    for fold, split in enumerate(splits):
-        prepared, model = _prepared(pipeline, X, y, split[0]), clone(pipeline[-1])
+) -> tuple[list[Setting], list[list[Answers]]]:
+    """Every setting, from the lowest C up, and its answers in each fold, or none if one fails."""
+    classes = np.unique(y) if is_classifier(pipeline) else None
+    truth = y if classes is None else places_of(y, classes)
+    scored = judge.metric.ranks or (judge.metric in _WITH_THRESHOLD and truth.max() == 1)
+    answers: list[list[list[Answers]]] = [[[] for _ in grid] for _ in grid[0]]
+    failure = None
+    for train, test in splits:
+        prepared, model = _prepared(pipeline, X, y, train), clone(pipeline[-1])
         if isinstance(model, L1SVC):
             model.set_params(warm_start=True)
         for place, group in enumerate(grid):
             try:
-                scores[:, place, fold] = list(_scores(model, group, prepared, y, split))
+                for line, each in zip(
+                    answers, _fits(model, group, prepared[train], y[train]), strict=True
+                ):
+                    line[place].append(
+                        Answers.of(each, prepared[test], truth[test], classes, scored)
+                    )
             except ValueError as error:  # A hard margin or a nu may suit only some kernels.
                 failure = error
             advance()
-    # Rounding lets equal counts of errors tie, and a tie goes to the lowest C.
-    means = scores.mean(axis=2).round(12)
+    whole = [own if len(own) == len(splits) else [] for line in answers for own in line]
     if failure is not None:
-        if np.isnan(means).all():
+        if not any(whole):
             raise failure
         warnings.warn(f"Some settings were left out of the search. {failure}", stacklevel=3)
-    return [setting for line in zip(*grid, strict=True) for setting in line], means.ravel()
+    return [setting for line in zip(*grid, strict=True) for setting in line], whole
 
 
-def _scores(
-    model: Any, group: list[Setting], X: Any, y: np.ndarray, split: Split
-) -> Iterator[float]:
-    train, test = split
+def _judged(folds: list[Answers], judge: Judge) -> tuple[float, float | None]:
+    """A setting's mean score, and the threshold that gives it."""
+    threshold = None
+    if folds and judge.metric in _WITH_THRESHOLD and folds[0].scores is not None:
+        threshold = judge.best_threshold(Answers.joined(folds))
+        folds = [each.beyond(threshold) for each in folds]
+    scores = [score for each in folds if not np.isnan(score := judge(each))]
+    # Rounding lets equal counts of errors tie, and a tie goes to the lowest C.
+    return float(f"{np.mean(scores):.12g}") if scores else np.nan, threshold
+
+
+def _fits(model: Any, group: list[Setting], X: Any, y: np.ndarray) -> Iterator[Any]:
+    """The model with each setting."""
+    Cs = [each.get("C", 0.0) for each in group]
     if isinstance(model, SVC):
-        own = model.get_params() | group[0]
-        search = SVCCV([each["C"] for each in group], [own["gamma"]], [own["degree"]], [split])
-        shared = {name: own[name] for name in search.get_params() if name in own}
-        search.set_params(**shared | {"probability": False, "verbose": False, "refit": False})
-        yield from search.fit(X, y).cv_results_["mean_test_score"]
-        return
-    if isinstance(model, LinearSVC | LinearSVR):
-        rough = clone(model).set_params(tol=max(model.tol, _SEARCH_TOL))
-        path = rough.path(X[train], y[train], [each["C"] for each in group])
-        yield from (each.score(X[test], y[test]) for each in path)
-        return
-    for setting in group:
-        _core(model).set_params(**setting)
-        yield model.fit(X[train], y[train]).score(X[test], y[test])
+        template = clone(model).set_params(**group[0], probability=False, verbose=False)
+        check.check_parameters(template, template._rules)
+        every = np.arange(len(y))
+        yield from (
+            each
+            for *_, each in fold_models(template, X, y, np.ones(len(y)), [(every, every[:0])], Cs)
+        )
+    elif isinstance(model, LinearSVC | LinearSVR):
+        yield from clone(model).set_params(tol=max(model.tol, _SEARCH_TOL)).path(X, y, Cs)
+    else:
+        if hasattr(model, "predict_proba"):
+            model.set_params(probability=False)
+        for setting in group:
+            _core(model).set_params(**setting)
+            yield model.fit(X, y)
+
+
+def move_threshold(model: Any, threshold: float) -> None:
+    """Let a fitted classifier of two classes name the second from this score on.
+
+    Its scores are then measured from there, and its probabilities stay as they are.
+    """
+    model.intercept_ = model.intercept_ - threshold
+    vars(model).pop("_prepared", None)
+    if getattr(model, "calibration_", None) is not None:
+        [(slope, offset)] = model.calibration_
+        model.calibration_ = np.array([[slope, offset := offset + slope * threshold]])
+        model.calibration_weights_ = expit([offset, -offset])

@@ -123,8 +123,15 @@ intercept_, n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
         return super().fit(X, y, sample_weight)
 
     def _earlier_starts(self) -> list[Start]:
-        if not (self.warm_start and hasattr(self, "support_")):
-            return []
+        if (given := self.__dict__.pop("_starts", None)) is not None:
+            return given
+        return self._own_starts() if self.warm_start and hasattr(self, "support_") else []
+
+    def _start_from(self, other: SVC, places: np.ndarray) -> None:
+        """Let the next fit start from a model of the same classes, whose rows stand at `places`."""
+        self._starts = [each._replace(support=places[each.support]) for each in other._own_starts()]
+
+    def _own_starts(self) -> list[Start]:
         weights, starts = sparse.csc_array(self._weights()), []
         for k, (start, stop) in enumerate(pairwise(weights.indptr)):
             support, b = self.support_[weights.indices[start:stop]], weights.data[start:stop]

@@ -42,6 +42,12 @@ class Dataset:
         How a table wrote those labels that Python writes otherwise, such as 1.0 or TRUE.
     serials : ndarray or None
         For a kernel matrix in LIBSVM text, each row's number from 1, which names its column.
+    groups : ndarray or None
+        A number for each row. Rows with the same one belong together, as a patient's do.
+    times : ndarray or None
+        A number for each row that rises with time.
+    kept : dict
+        Columns of a table as they were written, as `Text`, or as numbers if they were stored so.
 
     Examples
     --------
@@ -62,6 +68,9 @@ class Dataset:
     image_shape: tuple[int, ...] | None = None
     spellings: dict[Any, str] = field(default_factory=dict)
     serials: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None
+    kept: dict[str, Any] = field(default_factory=dict)
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -72,10 +81,11 @@ class Dataset:
 
     def take(self, rows: np.ndarray) -> Dataset:
         """Keep the rows with these indices, and remember where they stood in the source."""
-        y = None if self.y is None else self.y[rows]
+        own = {name: getattr(self, name) for name in ("X", "y", "serials", "groups", "times")}
+        taken = {name: each[rows] for name, each in own.items() if each is not None}
+        kept = {name: column[rows] for name, column in self.kept.items()}
         positions = rows if self.positions is None else self.positions[rows]
-        serials = None if self.serials is None else self.serials[rows]
-        return replace(self, X=self.X[rows], y=y, positions=positions, serials=serials)
+        return replace(self, **taken, kept=kept, positions=positions)
 
 
 def is_image_shape(shape: Sequence[int]) -> bool:

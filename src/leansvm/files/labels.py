@@ -147,6 +147,17 @@ def rows_of_classes(labels: np.ndarray, classes: str, *, require_all: bool) -> n
     return np.isin(places, found)
 
 
+def place_of_label(text: str, classes: np.ndarray, option: str) -> int:
+    """The place among the classes of one that an option names."""
+    texts = label_texts(classes).tolist()
+    [place] = cells.closest([text.strip()], texts, classes.dtype.kind in "iuf")
+    if place < 0:
+        raise ValueError(
+            f"{option}: no row has the label {text!r}; the labels are {listing(texts)}"
+        )
+    return int(place)
+
+
 def respelt(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """A table's labels, each spelt as the only class that is like it, or "" if it is missing."""
     texts, places = np.unique(labels, return_inverse=True)

@@ -65,6 +65,10 @@ def read(
         Columns to take as such, whatever they look like. A word among `numbers` is a missing cell.
     text : list of columns, optional
         Columns of free text, which `TableEncoder` turns into TF-IDF features.
+    group, time : str or int, optional
+        The columns that give the `groups` and the `times`. That of the groups is no feature.
+    keep : list of columns, optional
+        With `like`: the columns to copy as `kept`.
     header : bool, optional
         Whether the first row names the columns.
     separator, decimal, encoding : str, optional
@@ -162,9 +166,10 @@ def _counted_from_zero(settings: Settings) -> Settings:
 
     lists: dict[str, Any] = {
         name: [moved(each) for given in getattr(settings, name) for each in str(given).split(",")]
-        for name in ("drop", "categories", "numbers", "text")
+        for name in ("drop", "categories", "numbers", "text", "keep")
     }
-    return replace(settings, target=moved(settings.target), **lists)
+    single = {name: moved(getattr(settings, name)) for name in ("target", "group", "time")}
+    return replace(settings, **single, **lists)
 
 
 def _holds_images(path: Path) -> bool:

@@ -21,7 +21,7 @@ from leansvm.kernels.stored import called
 from leansvm.kernels.threads import Team
 from leansvm.kernels.tiles import RBF, Weights
 from leansvm.model.machine import Machine
-from leansvm.model.matrices import Matrix, as_dense, is_sparse
+from leansvm.model.matrices import Matrix, as_dense, fingerprints
 
 # Most of an RBF model's values are small, which may lower a row's bound by about this factor.
 _HOPE = 30
@@ -167,7 +167,7 @@ class _Expansion:
         if self._error and self._length:
             # Equal vectors have equal errors, so their weights add up before they are squared.
             if len(np.unique(self._support.half_norms)) < count:
-                kinds = np.unique(_probes(support), return_inverse=True)[1]
+                kinds = np.unique(fingerprints(support), return_inverse=True)[1]
                 merged = sparse.csr_array((terms, (kinds[vectors], weights.indices)), weights.shape)
                 self._repeats = max(1.0, _longest(merged.indices, merged.data) / self._length)
             if self._outputs == 1:
@@ -251,14 +251,6 @@ def _stored(X: Matrix, frame: Frame, width: int, team: Team) -> Rows:
     if X.shape[1] != width:
         raise ValueError(f"X has {X.shape[1]} features, and the model {width}.")
     return frame.store(X, team)
-
-
-def _probes(X: Matrix) -> np.ndarray:
-    """A number for each row, which only equal rows share."""
-    if not is_sparse(X):
-        return X @ np.sin(np.arange(X.shape[1]) + 1.0)
-    values = X.data * np.sin(X.indices + 1.0)
-    return sparse.csr_array((values, X.indices, X.indptr), X.shape).sum(axis=1)
 
 
 def _longest(columns: np.ndarray, terms: np.ndarray) -> float:

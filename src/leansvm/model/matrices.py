@@ -45,6 +45,14 @@ def extremes(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
     return low, high
 
 
+def fingerprints(X: Matrix) -> np.ndarray:
+    """A number for each row, which only equal rows share. Unlike BLAS, it treats all rows alike."""
+    if not is_sparse(X):
+        return np.einsum("ij,j->i", X, np.sin(np.arange(X.shape[1]) + 1.0))
+    values = X.data * np.sin(X.indices + 1.0)
+    return sparse.csr_array((values, X.indices, X.indptr), X.shape).sum(axis=1)
+
+
 def well_formed[Rows](X: Rows) -> Rows:
     """Refuse a sparse matrix whose indices lead outside its arrays. All else passes.
 

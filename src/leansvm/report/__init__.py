@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from leansvm.report.plots.curves import plot_bytes_sent, plot_rows_kept
     from leansvm.report.plots.images import plot_images
     from leansvm.report.plots.outcomes import plot_confusion, plot_predictions
+    from leansvm.report.plots.rankings import plot_calibration, plot_precision_recall
     from leansvm.report.plots.searches import plot_grid, plot_pca_sizes, plot_sweep
     from leansvm.report.plots.weights import plot_weights
 
@@ -23,6 +24,7 @@ _HOMES = {
     "plots.curves": "plot_bytes_sent plot_rows_kept",
     "plots.images": "plot_images",
     "plots.outcomes": "plot_confusion plot_predictions",
+    "plots.rankings": "plot_calibration plot_precision_recall",
     "plots.searches": "plot_grid plot_pca_sizes plot_sweep",
     "plots.weights": "plot_weights",
 }

@@ -3,10 +3,12 @@
 import time
 from contextlib import nullcontext
 
-from leansvm.report.text.model import score_line, summarise, tuning_lines
+from leansvm.report.text.model import summarise, tuning_lines
+from leansvm.report.text.scores import score_lines, verdict, weighing_lines
 from leansvm.report.text.tables import two_columns
+from leansvm.words import Facts, quoted
 from leansvm.workflows.options.base import Source
-from leansvm.workflows.options.common import DataArgument, labelled
+from leansvm.workflows.options.common import DataArgument, Task, given, labelled
 from leansvm.workflows.options.train import OWN_FORMAT, TrainOptions
 from leansvm.workflows.result import Result, check_output, check_report, page_of
 
@@ -45,8 +47,11 @@ def run(source: DataArgument, options: TrainOptions) -> Result:
     from leansvm.workflows.steps import libsvm_format, models
     from leansvm.workflows.steps.data import read_training
     from leansvm.workflows.steps.description import facts_of
-    from leansvm.workflows.steps.evaluation import score
+    from leansvm.workflows.steps.evaluation import on_test_rows, validated
+    from leansvm.workflows.steps.importance import importances
     from leansvm.workflows.steps.kernel_matrix import with_kernel_matrix
+    from leansvm.workflows.steps.leaks import telling_columns
+    from leansvm.workflows.steps.weighing import settled
 
     output = options.output
     if options.format != OWN_FORMAT and output is None:
@@ -65,18 +70,22 @@ def run(source: DataArgument, options: TrainOptions) -> Result:
         if options.format == "libsvm":
             data = libsvm_format.as_numbers(data)
             options = libsvm_format.suited(options, data)
+        plan, done, comparison = settled(options, data, fit)
+        validates = data.test is None and options.task != Task.outliers
+        found, near = done or (validated(plan, data) if validates else (None, None))
         start = time.perf_counter()
-        model, tuning = models.fit_model(options, data, fit)
+        model, tuning = models.fit_model(plan, data, near=near)
         seconds = time.perf_counter() - start
-        # The model is safe before more is fitted to score it.
         if output is not None:
-            save(model, output, metadata=data.metadata, format=options.format)
-        found = score(model, data, options, fit)
+            aims = given(metric=options.metric and str(options.metric), positive=options.positive)
+            save(model, output, metadata=data.metadata | aims, format=options.format)
+        if found is None or not validates:
+            found = on_test_rows(model, plan, data)
 
-    facts = facts_of(model)
-    facts |= {"seconds": seconds, **found.scores()}
+    facts: Facts = facts_of(model) | {"seconds": seconds, **found.scores()}
     facts |= {"evaluation": found.kind, "n_evaluated": found.n_rows}
-    lines = summarise(facts, data.first_index)
+    facts |= {"leaks": telling_columns(data, options.task)} | given(weighing=comparison)
+    lines = summarise(facts, data.first_index) | weighing_lines(facts)
     if tuning is not None:
         candidates = [candidate._asdict() for candidate in tuning.candidates]
         facts["tuning"] = {
@@ -84,10 +93,17 @@ def run(source: DataArgument, options: TrainOptions) -> Result:
             "best": tuning.best._asdict(),
             "candidates": candidates,
         }
-        lines |= tuning_lines(facts["tuning"], options.task)
-    lines |= dict(
-        [("Time", f"{seconds:.2f} s"), score_line(options.task, facts, found.n_rows, found.kind)]
+        lines |= tuning_lines(facts["tuning"], plan.aim.judge.metric)
+    if facts["leaks"]:
+        lines["Gives the label away"] = (
+            f"{quoted(facts['leaks'])}; if later rows will lack that, use --drop"
+        )
+    lines |= {"Time": f"{seconds:.2f} s"} | score_lines(
+        options.task, facts, found.n_rows, found.kind
     )
+    text = "\n".join([*verdict(facts), two_columns(lines)])
     remark = f"Saved the model to {output}." if output else "Add -o MODEL to save the model."
-    page = page_of("train", source, data, model, facts, (found.y, found.predicted), tuning, lines)
-    return Result(lambda: facts, lambda: two_columns(lines), model, [remark], options.report, page)
+    ranked = importances(found) if options.report else None
+    facts |= {"importances": ranked[1]} if ranked else {}
+    page = page_of("train", source, data, model, facts, found.answers, ranked, tuning, lines)
+    return Result(lambda: facts, lambda: text, model, [remark], options.report, page)

@@ -46,11 +46,17 @@ class WeightedRows(NamedTuple):
         class_weights: np.ndarray,
         sizes: np.ndarray,
         seed: int | None,
+        groups: np.ndarray | None = None,
     ) -> WeightedRows:
         """`sizes` counts each class's rows with weight, here or elsewhere. Folds need a `seed`."""
         costs, folds = weights * class_weights[codes], codes[:0]
         if seed is not None:
-            folds = calibration.assign_folds(codes, costs, seed, calibration.fold_count(len(sizes)))
+            count = calibration.fold_count(len(sizes))
+            folds = calibration.assign_folds(codes, costs, seed, count, groups)
+            if groups is not None:  # A class that lies in one fold is like one of a single row.
+                sizes = np.bincount(
+                    np.unique((codes * count + folds)[costs > 0]) // count, minlength=len(sizes)
+                )
             folds[sizes[codes] == 1] = -1
         return cls(codes, weights, costs, folds)
 

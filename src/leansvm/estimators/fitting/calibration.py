@@ -30,13 +30,19 @@ def fold_count(classes: int) -> int:
     return 3 if classes == 2 else 2
 
 
-def assign_folds(codes: np.ndarray, weights: np.ndarray, seed: int, count: int) -> np.ndarray:
-    """Deal each class's rows out to the folds, in random order."""
-    shuffled = np.random.default_rng(seed).permutation(len(codes))
-    order = shuffled[np.argsort(np.where(weights > 0, codes, -1)[shuffled], kind="stable")]
-    folds = np.empty(len(codes), np.int64)
-    folds[order] = np.arange(len(codes)) % count
-    return folds
+def assign_folds(
+    codes: np.ndarray, weights: np.ndarray, seed: int, count: int, groups: np.ndarray | None = None
+) -> np.ndarray:
+    """Deal each class's rows out to the folds, in random order. A group follows its first row."""
+    units = np.arange(len(codes))
+    strata = np.where(weights > 0, codes, -1)
+    if groups is not None:
+        _, firsts, units = np.unique(groups, return_index=True, return_inverse=True)
+        strata = strata[firsts]
+    shuffled = np.random.default_rng(seed).permutation(len(strata))
+    folds = np.empty(len(strata), np.int64)
+    folds[shuffled[np.argsort(strata[shuffled], kind="stable")]] = np.arange(len(strata)) % count
+    return folds[units]
 
 
 def fit_sigmoid(

@@ -76,18 +76,24 @@ def choose(wanted: str | int, names: Sequence[str], option: str) -> str:
     return name
 
 
-def choose_all(
+def choose_in_order(
     wanted: Iterable[str | int] | str, names: Sequence[str], option: str | None
-) -> set[str]:
+) -> list[str]:
     """The columns in a list, whose entries may be lists with commas.
 
     Without an `option` to blame, those that do not exist are passed over.
     """
-    chosen = set()
+    chosen = []
     for entry in [wanted] if isinstance(wanted, str) else wanted:
         for each in [entry] if find(entry, names) else filter(None, str(entry).split(",")):
-            chosen.add(choose(each, names, option) if option else find(each, names))
-    return {name for name in chosen if name is not None}
+            chosen.append(choose(each, names, option) if option else find(each, names))
+    return [name for name in dict.fromkeys(chosen) if name is not None]
+
+
+def choose_all(
+    wanted: Iterable[str | int] | str, names: Sequence[str], option: str | None
+) -> set[str]:
+    return set(choose_in_order(wanted, names, option))
 
 
 def layouts(schema: Schema) -> dict[int, list[str]]:

@@ -154,6 +154,8 @@ def _rule(table: Table, name: str) -> features.Rule:
     if name in table.prose:
         return prose.learn(features.text_of(column))
     rule = features.learn(column, name in table.literal)
+    if name in table.trends and rule["kind"] and isinstance(column, np.ndarray):
+        rule = features.of_trend(column, rule, table.trends[name])
     if table.prose and rule["kind"] and isinstance(column, np.ndarray):
         return features.standardised(column, rule)
     return rule

@@ -105,6 +105,15 @@ def _learn_dates(seconds: np.ndarray) -> Rule:
     return {"kind": "dates", "fill": fill, "span": [first, last], "parts": parts}
 
 
+def of_trend(column: np.ndarray, rule: Rule, used: bool) -> Rule:
+    """The rule for a column that only grows. If used, it is held within its span, as days are."""
+    if rule["kind"] == "dates" and (used or len(rule["parts"]) > 1):
+        return rule | {"parts": rule["parts"][not used :]}
+    if not used:
+        return {"kind": None, "reason": "only growing with time"}
+    return rule | {"span": [float(np.nanmin(column)), float(np.nanmax(column))]}
+
+
 def standardised(column: np.ndarray, rule: Rule) -> Rule:
     """The rule with a mean and a deviation for each feature. Those of 0 and 1 stay as they are."""
     moments = Moments.of(np.column_stack(measurements(column, rule)))
@@ -135,10 +144,10 @@ def measurements(column: np.ndarray, rule: Rule) -> list[np.ndarray]:
     values = column.view(np.int64) if rule["kind"] == "dates" else column
     if gaps.any():
         values = np.where(gaps, rule["fill"], values)
-    features = [values]
+    features = [np.clip(values, *rule["span"]) if "span" in rule else values]
     if rule["kind"] == "dates":
         # Far from every training row, an RBF model would give all later rows one answer.
-        held = np.clip(values, *rule["span"])
+        [held] = features
         features = [DATE_PARTS[part](held if part == "days" else values) for part in rule["parts"]]
     features += [gaps] * rule["flagged"]
     if "scale" in rule:
@@ -188,9 +197,9 @@ def is_sound(rule: Rule) -> bool:
     if "scale" in rule and not (_one_each(rule, "offset", "scale") and rule["scale"].all()):
         return False
     numbers = [rule["fill"]]
-    if rule["kind"] == "dates":
+    if rule["kind"] == "dates" or "span" in rule:
         numbers += rule["span"]
-        if len(numbers) != 3 or not set(rule["parts"]) <= DATE_PARTS.keys():
+        if len(numbers) != 3 or not set(rule.get("parts", ())) <= DATE_PARTS.keys():
             return False
     known = rule["kind"] in ("numbers", "dates") and isinstance(rule["flagged"], bool)
     return known and bool(np.isfinite(numbers).all())

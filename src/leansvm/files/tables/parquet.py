@@ -10,7 +10,7 @@ import numpy as np
 
 from leansvm.files.tables import column_names
 from leansvm.files.tables.columns import Spelling
-from leansvm.files.tables.database import Connection, first_line, literal
+from leansvm.files.tables.database import Connection, database, first_line, literal
 from leansvm.files.tables.table import Column
 
 _NUMBER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL.*")
@@ -99,6 +99,26 @@ class ParquetFile:
     def locate(self, row: int) -> str:
         """Where a row stands, for a message."""
         return f"row {row + 1}"
+
+
+def parquet_bytes(columns: dict[str, np.ndarray]) -> bytes:
+    """A file of these columns."""
+    with database() as opened:
+        arrays = (
+            each.astype(object) if each.dtype.kind == "U" else each for each in columns.values()
+        )
+        opened.connection.register(
+            "answers", {f"c{k}": np.ascontiguousarray(each) for k, each in enumerate(arrays)}
+        )
+        chosen = (
+            f"c{k}{'::VARCHAR' * (each.dtype.kind in 'OU')} AS {_identifier(name)}"
+            for k, (name, each) in enumerate(columns.items())
+        )
+        target = opened.scratch()
+        opened.run(
+            f"COPY (SELECT {', '.join(chosen)} FROM answers) TO {literal(target)} (FORMAT parquet)"
+        )
+        return target.read_bytes()
 
 
 def parquet_excerpt(files: Sequence[ParquetFile], rows: np.ndarray) -> bytes:

@@ -12,10 +12,20 @@ from leansvm.files.dataset import Dataset
 from leansvm.files.labels import SKIPPED, are_classes, missing_labels, typed_labels
 from leansvm.files.tables import column_names
 from leansvm.files.tables.cells import CellError, is_number
-from leansvm.files.tables.column_names import choose, choose_all
+from leansvm.files.tables.column_names import choose, choose_all, choose_in_order
 from leansvm.files.tables.columns import Spelling, feature, identifiers, interpret
 from leansvm.files.tables.settings import Settings
-from leansvm.files.tables.table import Column, NoRows, Origin, Schema, Table, Text, joined, kind_of
+from leansvm.files.tables.table import (
+    Column,
+    NoRows,
+    Origin,
+    Schema,
+    Table,
+    Text,
+    as_times,
+    joined,
+    kind_of,
+)
 from leansvm.files.tables.text import TextFile
 from leansvm.words import quoted
 
@@ -84,7 +94,13 @@ class TableReader:
             target = self._target(labels, dropped)
             if both := prose & {*literal, *lenient, target}:
                 raise ValueError(f"{quoted(both)} cannot be --text and something else too")
-            features = [name for name in names if name != target and name not in dropped]
+            group, time = (
+                None if given is None else choose(given, names, option)
+                for given, option in ((settings.group, "--group"), (settings.time, "--time"))
+            )
+            if target is not None and target in (group, time):
+                raise ValueError(f"the label {target!r} cannot be the --group or the --time")
+            features = [name for name in names if name not in (target, group, *dropped)]
             if not features:
                 raise ValueError(
                     f"it has no column of features, only {quoted(names)}; if its cells are "
@@ -110,7 +126,29 @@ class TableReader:
         origin = Origin(tuple(names), target, self._first.named)
         found = identifiers(columns, kinds)
         table = Table(columns, found, frozenset(literal), self._orders, origin)
-        return self._dataset(table.with_prose(prose - dropped), y)
+        data = self._dataset(table.with_prose(prose - dropped), y)
+        return replace(
+            data,
+            groups=None if group is None else self._groups(group),
+            times=None if time is None else self._times(time),
+        )
+
+    def _used_rows(self, name: str, as_text: bool) -> Column:
+        column = self._fetch([name], {name} if as_text else set())[name]
+        return column if self._positions is None else column[self._positions]
+
+    def _groups(self, name: str) -> np.ndarray:
+        """A row without a group is a group of its own."""
+        column = self._used_rows(name, as_text=True)
+        assert isinstance(column, Text)
+        alone = missing_labels(column, literal=False)
+        return np.where(alone, len(column.values) + np.arange(len(column)), column.codes)
+
+    def _times(self, name: str) -> np.ndarray:
+        column = self._interpret(name, self._used_rows(name, as_text=False), None, False)
+        if isinstance(column, Text) or np.isnan(column).all():
+            raise ValueError(f"--time: {name!r} holds neither dates nor numbers")
+        return as_times(column)
 
     def _for_model(self, like: Schema, labels: str | None) -> Dataset:
         """Read every row, with the columns that a model uses, as the kinds that it learnt."""
@@ -138,7 +176,25 @@ class TableReader:
             if labels == "numbers":
                 column = self._interpret(target, column, "numbers", target in lenient)
             y = column.values.astype(str)[column.codes] if isinstance(column, Text) else column
-        return self._dataset(Table(columns, origin=like.origin), y)
+        return replace(self._dataset(Table(columns, origin=like.origin), y), kept=self._kept())
+
+    def _kept(self) -> dict[str, Any]:
+        """In a file with types, the numbers stay numbers."""
+        with blaming(self._path):
+            names = choose_in_order(self._settings.keep, self._names, "--keep")
+        if not names:
+            return {}
+        texts = self._fetch(names, set(names))
+        stored = texts if self._first.format == "text" else self._fetch(names, set())
+        for name, column in stored.items():
+            # Large whole numbers would lose digits as floats.
+            if (
+                not isinstance(column, Text)
+                and kind_of(column) == "numbers"
+                and not np.any(abs(column) > 2**53)
+            ):
+                texts[name] = column
+        return texts
 
     def _target(self, labels: str | None, dropped: set[str]) -> str | None:
         if self._settings.target is not None:
@@ -146,6 +202,10 @@ class TableReader:
             if target in dropped:
                 raise ValueError(f"{target!r} cannot be both --target and in --drop")
             return target
+        special = self._settings.group, self._settings.time
+        dropped = dropped | choose_all(
+            [each for each in special if each is not None], self._names, None
+        )
         others = [name for name in self._names if name not in dropped]
         if labels is None or not others:
             return None

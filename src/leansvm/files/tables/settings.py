@@ -20,6 +20,9 @@ class Settings:
     categories: Sequence[str | int] = ()
     numbers: Sequence[str | int] = ()
     text: Sequence[str | int] = ()
+    group: str | int | None = None
+    time: str | int | None = None
+    keep: Sequence[str | int] = ()
     header: bool | None = None
     separator: str | None = None
     decimal: str | None = None

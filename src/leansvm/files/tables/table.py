@@ -112,6 +112,8 @@ class Table:
     origin : Origin
     prose : frozenset of str
         The columns that are learnt from as free text.
+    trends : dict
+        The columns that only grow with time, and for each whether that growth is a feature.
 
     Examples
     --------
@@ -126,6 +128,7 @@ class Table:
     date_orders: dict[str, str] = field(default_factory=dict)
     origin: Origin = field(default_factory=Origin)
     prose: frozenset[str] = frozenset()
+    trends: dict[str, bool] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
@@ -175,6 +178,12 @@ def kind_of(column: Column) -> str:
     if isinstance(column, Text):
         return "categories"
     return "dates" if column.dtype.kind == "M" else "numbers"
+
+
+def as_times(column: np.ndarray) -> np.ndarray:
+    """Dates or numbers as floats. A missing one counts as the earliest."""
+    values = np.where(np.isnan(column), np.nan, column.astype(float))
+    return np.nan_to_num(values, nan=np.nanmin(values))
 
 
 def joined(parts: Sequence[Any]) -> Column:

@@ -5,13 +5,23 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from leansvm.estimators.metrics import Answers
 from leansvm.estimators.pipelines import Tuning
 from leansvm.estimators.steps import steps_of
 from leansvm.files import Dataset
-from leansvm.files.labels import as_classes, label_texts
+from leansvm.files.labels import label_texts
 from leansvm.files.tables.features import width
 from leansvm.model.matrices import as_dense
-from leansvm.report import Page, plot_grid, plot_pca_sizes, plot_predictions, plot_weights
+from leansvm.model.metric import Metric
+from leansvm.report import (
+    Page,
+    plot_calibration,
+    plot_grid,
+    plot_pca_sizes,
+    plot_precision_recall,
+    plot_predictions,
+    plot_weights,
+)
 from leansvm.report.pages.parts import (
     add_answers,
     add_boundary,
@@ -19,6 +29,7 @@ from leansvm.report.pages.parts import (
     feature_names,
     set_height,
 )
+from leansvm.report.text.scores import verdict
 from leansvm.words import Facts
 
 _KINDS = {
@@ -28,7 +39,7 @@ _KINDS = {
 }
 # Beyond this many binary problems times features, the weights and their names are too costly.
 _MAX_WEIGHTS = 2 * 10**6
-_WORDS, _MAX_CLASSES = 10, 200
+_WORDS, _MAX_CLASSES, _CURVES, _MAX_COLUMNS = 10, 200, 6, 30
 
 
 def train_page(
@@ -36,25 +47,29 @@ def train_page(
     data: Dataset,
     model: Pipeline,
     facts: Facts,
-    answers: tuple[Any, Any],
+    answers: Answers | None,
+    importances: tuple[Metric, dict[str, float]] | None,
     tuning: Tuning | None,
     lines: dict[str, str],
 ) -> Page:
-    """The page of a fitted pipeline. `answers` are the scored labels and their predictions."""
+    """The page of a fitted pipeline. `answers` are those that were scored."""
     task, svm = facts["task"], steps_of(model)[-1]
     result, highlights = _result(facts)
     highlights |= {"training rows": lines["Rows"], "support vectors": lines["Support vectors"]}
-    page = Page(f"{_KINDS[task]} for {name}", result, highlights)
+    page = Page(f"{_KINDS[task]} for {name}", " ".join([*verdict(facts), result]), highlights)
 
-    (y, predicted), confused = answers, None
-    note = f"From {facts['n_evaluated']:,} {facts['evaluation']} rows."
-    if task == "classify" and y is not None:
-        confused = add_answers(page, as_classes(y, svm.classes_), predicted, note)
+    note, confused = f"From {facts['n_evaluated']:,} {facts['evaluation']} rows.", None
+    if task == "classify" and answers is not None:
+        labels = np.array([*svm.classes_, None], object)
+        confused = add_answers(page, labels[answers.truth], svm.classes_[answers.predicted], note)
+        _add_rankings(page, answers, facts, note)
     if task != "regress":
         add_boundary(page, model, data, confused)
-    elif y is not None:
+    elif answers is not None:
         with page.picture("Predictions", note) as ax:
-            plot_predictions(y, predicted, ax=ax)
+            plot_predictions(answers.truth, answers.predicted, ax=ax)
+    if importances is not None:
+        _add_importances(page, *importances, facts["evaluation"])
     if task == "classify" and data.X.shape[0] == facts["n_rows"]:  # On a cluster it is a sample.
         add_images(page, "The support vectors", data, svm.support_)
     linear = getattr(svm, "kernel", "linear") == "linear"
@@ -65,7 +80,9 @@ def train_page(
     if linear and "text" in facts.get("columns", {}).values() and not facts["pca"]:
         _add_words(page, model[0], svm)
     if tuning is not None:
-        _add_tuning(page, tuning, task)
+        _add_tuning(
+            page, tuning, Metric(facts.get("metric") or ("r2" if task == "regress" else "accuracy"))
+        )
     page.facts("The model", {name.strip(): line for name, line in lines.items()})
     return page
 
@@ -87,6 +104,42 @@ def _result(facts: Facts) -> tuple[str, dict[str, str]]:
     if score != score:  # A constant target has no R².
         return f"{result}.", {"error": error}
     return f"{result}, and its R² is {score:.3f}.", {"R²": f"{score:.3f}"}
+
+
+def _add_rankings(page: Page, answers: Answers, facts: Facts, note: str) -> None:
+    """Add the curves of the positive class or, without one, of the rarest classes."""
+    truth, predicted, scores = answers
+    assert scores is not None
+    names, sizes = list(facts["recall"]), answers.counts(scores.shape[1])[0]
+    shown = np.argsort(np.where(sizes, sizes, np.inf), kind="stable")[
+        : min(_CURVES, np.count_nonzero(sizes))
+    ]
+    if (chosen := facts["positive"]) is not None:
+        shown = np.array([facts["classes"].index(chosen)])
+    if not sizes[shown].any():
+        return
+    with page.picture("Precision and recall", note) as ax:
+        plot_precision_recall(
+            truth[:, None] == shown, scores[:, shown], names=[names[k] for k in shown], ax=ax
+        )
+    code = predicted if chosen is None else np.full(len(truth), shown[0])
+    subject = "each row's answer" if chosen is None else f"the class “{names[shown[0]]}”"
+    with page.picture("Calibration", f"{note} It is that of {subject}.") as ax:
+        own = scores[np.arange(len(code)), code]
+        plot_calibration(truth == code, own, probabilities=facts["probability"], ax=ax)
+
+
+def _add_importances(page: Page, metric: Metric, losses: dict[str, float], kind: str) -> None:
+    names = list(losses)[:_MAX_COLUMNS]
+    note = (
+        f"How much the {metric.words} on {kind} rows worsens when a column is shuffled. Columns "
+        "that can stand in for each other both seem to matter little."
+    )
+    page.table(
+        "The columns that count",
+        {"Column": names, "Loss": [metric.text(losses[name]) for name in names]},
+        note,
+    )
 
 
 def _add_words(page: Page, encoder: Any, svm: Any) -> None:
@@ -111,19 +164,22 @@ def _add_words(page: Page, encoder: Any, svm: Any) -> None:
     page.table("The most telling words", {title: names, "Words": lines}, note)
 
 
-def _add_tuning(page: Page, tuning: Tuning, task: str) -> None:
+def _add_tuning(page: Page, tuning: Tuning, metric: Metric) -> None:
     best, note = tuning.best, f"The search used {tuning.n_rows:,} rows"
     if len(tuning.results["params"]) > 1:
         at = f", here with {best.pca:,} principal components." if best.pca else "."
         with page.picture("The settings that were tried", note + at) as ax:
-            plot_grid(tuning.results, percent=task == "classify", ax=ax)
+            sign = -1 if metric.is_error else 1  # The picture frames the highest.
+            results = tuning.results | {"mean_test_score": sign * tuning.results["mean_test_score"]}
+            plot_grid(results, percent=not metric.is_for_regression, ax=ax)
             set_height(ax, 1.0 + 0.6 * len(ax.get_yticks()))
     if len(tuning.candidates) > 1:
-        name = "Cross-validated error" if task == "classify" else "Variance left unexplained"
+        names = {Metric.accuracy: "Cross-validated error", Metric.r2: "Variance left unexplained"}
+        name = names.get(metric) or (metric.words if metric.is_error else f"1 - {metric.words}")
         with page.picture("Error and time against PCA size", f"{note}.", 4.0) as ax:
             plot_pca_sizes(
                 [each.pca or 0 for each in tuning.candidates],
-                [1 - each.score for each in tuning.candidates],
+                [each.score if metric.is_error else 1 - each.score for each in tuning.candidates],
                 [each.seconds for each in tuning.candidates],
                 error_name=name,
                 ax=ax,

@@ -3,6 +3,7 @@
 from typing import Any
 
 from leansvm.model.kernel import KERNEL_SETTINGS
+from leansvm.model.metric import Metric
 from leansvm.words import Facts, listing
 
 
@@ -25,6 +26,7 @@ def summarise(facts: Facts, first_index: int | None) -> dict[str, str]:
         kind.append(schemes[facts["multi_class"]])
     if facts.get("probability"):
         kind.append("with probabilities")
+    weights = facts.get("class_weight")
     lines = {
         "Model": ", ".join(kind),
         "Rows": facts["n_rows"] and f"{facts['n_rows']:,}",
@@ -32,6 +34,7 @@ def summarise(facts: Facts, first_index: int | None) -> dict[str, str]:
         "Columns": listing(facts.get("columns", [])),
         "Features": f"{facts['n_features']:,}{components}",
         "Classes": listing(facts.get("classes", [])),
+        "Class weights": weights if isinstance(weights, str) else listing(settings(weights or {})),
         "Scaling": facts["scale"],
         "Kernel": ", ".join([facts["kernel"], *settings({key: facts.get(key) for key in names})]),
         "Support vectors": f"{facts['n_support']:,}",
@@ -63,27 +66,15 @@ def margin_lines(facts: Facts) -> dict[str, str]:
     }
 
 
-def tuning_lines(tuning: dict[str, Any], task: str) -> dict[str, str]:
+def tuning_lines(tuning: dict[str, Any], metric: Metric) -> dict[str, str]:
     """The best setting at each size of PCA."""
     lines = {
         "Search": f"on {tuning['n_rows']:,} rows; its scores chose the model, so they flatter it"
     }
     for candidate in tuning["candidates"]:
-        pca, params, score, seconds = candidate.values()
-        figure = f"R^2 {score:.4f}" if task == "regress" else f"accuracy {score:.2%}"
+        pca, params, score, seconds, threshold = candidate.values()
+        figure, params = f"{metric.words} {metric.text(score)}", params | {"threshold": threshold}
         chosen = " (chosen)" * (candidate == tuning["best"] and len(tuning["candidates"]) > 1)
         text = ", ".join([figure, f"{seconds:.3f} s a fit", *settings(params)])
         lines["  Best" if pca is None else f"  PCA {pca:,}"] = text + chosen
     return lines
-
-
-def score_line(task: str, facts: Facts, n_rows: int, kind: str | None = None) -> tuple[str, str]:
-    """A title and a text for the scores among these facts."""
-    title, key, form = {
-        "classify": ("Accuracy", "accuracy", "{accuracy:.2%} on"),
-        "regress": ("R^2", "rmse", "{r2:.4f} (RMSE {rmse:.6g}) on"),
-        "outliers": ("Flagged", "flagged", "{flagged:.2%} of"),
-    }[task]
-    if facts[key] is None:
-        return title, "not measured: no rows could be held out"
-    return title, f"{form.format(**facts)} {n_rows:,} {f'{kind} ' if kind else ''}rows"

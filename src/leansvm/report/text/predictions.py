@@ -1,4 +1,4 @@
-"""Labels as lines of output."""
+"""Labels and tables as lines of output."""
 
 import csv
 import io
@@ -9,7 +9,8 @@ import numpy as np
 
 from leansvm.files.labels import label_texts
 
-_FORMULA = re.compile(r"(?![+-]\d+(\.\d*)?\Z)\s*[=+\-@]")
+_FORMULA = re.compile(r"(?![+-]\d+([.,]\d*)?([eE][+-]?\d+)?\Z)\s*[=+\-@]")
+_SPECIAL = re.compile(r'[,"=+\-@]|^$')
 
 
 def csv_line(labels: Iterable[str]) -> str:
@@ -19,10 +20,25 @@ def csv_line(labels: Iterable[str]) -> str:
     return line.getvalue().removesuffix("\r\n")
 
 
+def csv_lines(columns: dict[str, np.ndarray]) -> list[str]:
+    """A header, and a line for each row."""
+    cells = [
+        ["" if value != value else str(value) for value in each.tolist()]
+        if each.dtype.kind == "f" and (each % 1 != 0).any()
+        else label_lines(each, as_csv=True)
+        for each in columns.values()
+    ]
+    return [csv_line(columns), *map(",".join, zip(*cells, strict=True))]
+
+
 def label_lines(labels: np.ndarray, as_csv: bool) -> list[str]:
     """A line for each label. One with a line break is always quoted."""
     texts = label_texts(labels).tolist()
     if labels.dtype.kind in "biuf":
         return texts
-    quoted = {text: csv_line([text]) for text in set(texts) if as_csv or re.search("[\r\n]", text)}
+    quoted = {
+        text: csv_line([text])
+        for text in set(texts)
+        if (as_csv and _SPECIAL.search(text)) or re.search("[\r\n]", text)
+    }
     return [quoted.get(text, text) for text in texts]

@@ -57,6 +57,8 @@ def _converted(name: str, value: Any, kind: Any, flag: Flag) -> object:
     """A value in the form in which the command line would give it."""
     if isinstance(kind, UnionType):
         [kind] = set(get_args(kind)) - {NoneType}
+    if isinstance(value, Mapping) and kind is str:
+        value = [f"{key}={each}" for key, each in value.items()]
     several = isinstance(value, Iterable) and not isinstance(value, str)
     if kind is str:
         csv.writer(line := io.StringIO()).writerow(value if several else [])

@@ -1,5 +1,6 @@
 """The arguments and sets of options that workflows share."""
 
+import csv
 import math
 from dataclasses import dataclass, fields
 from enum import StrEnum
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 from leansvm.model.kernel import KERNEL_SETTINGS
+from leansvm.model.metric import Metric
 from leansvm.workflows.options import quantities
 from leansvm.workflows.options.base import Flag, Options, Source
 
@@ -192,6 +194,83 @@ class TrainingOptions(DataOptions, ModelOptions):
     report: Annotated[
         Path | None, Flag(metavar="FILE.html", help="Write a page with pictures here.")
     ] = None
+
+
+@dataclass(frozen=True)
+class MetricOptions(Options):
+    """The options of every workflow that reports a main score."""
+
+    metric: Annotated[
+        Metric | None,
+        Flag(metavar="NAME", help=f"The main score: {', '.join(Metric)}."),
+    ] = None
+    positive: Annotated[
+        str | None,
+        Flag(metavar="LABEL", help="The class of f1 and average_precision.  [default: the rarer]"),
+    ] = None
+
+    def check_metric(self, task: Task) -> None:
+        if self.positive is not None and task != Task.classify:
+            raise ValueError(f"--positive names a class, and the task is {task}")
+        suits = (
+            task != Task.outliers
+            and (task == Task.regress) == (self.metric or Metric.r2).is_for_regression
+        )
+        if self.metric is not None and not suits:
+            raise ValueError(f"--metric {self.metric} does not suit the task {task}")
+
+
+@dataclass(frozen=True)
+class ValidationOptions(TrainingOptions, MetricOptions):
+    """Those of all training, with how rows are split and classes are weighed."""
+
+    class_weight: Annotated[
+        str | None,
+        Flag(
+            metavar="none|balanced|LABEL=W,...",
+            help="The weights of the classes.  [default: balanced, if a class needs it]",
+        ),
+    ] = None
+    group: Annotated[
+        str | None,
+        Flag(metavar="COLUMN", help="Keep the rows of each value on one side of a split."),
+    ] = None
+    time: Annotated[
+        str | None,
+        Flag(
+            metavar="COLUMN", help="Validate on the latest rows.  [default: a sorted date column]"
+        ),
+    ] = None
+    shuffle: Annotated[
+        bool, Flag("--shuffle", help="Split at random, though the rows are in the order of dates.")
+    ] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.shuffle:
+            self._refuse("--shuffle", "time")
+        self.named_weights()
+
+    def table_settings(self) -> dict[str, Any]:
+        return super().table_settings() | given(group=self.group, time=self.time)
+
+    def named_weights(self) -> dict[str, float] | None:
+        """The pairs of ``--class-weight``, if that is what it has."""
+        if self.class_weight in (None, "none", "balanced"):
+            return None
+        pairs = [each.rpartition("=") for each in next(csv.reader([self.class_weight or ","]))]
+        try:
+            named = {label.strip(): float(weight) for label, _, weight in pairs}
+        except ValueError:
+            named = {}
+        if not named or not all(
+            label and 0 <= weight < math.inf for label, weight in named.items()
+        ):
+            raise ValueError(
+                "--class-weight takes none, balanced, or pairs such as bad=10,good=1 with weights "
+                f"from 0, not {self.class_weight!r}"
+            )
+        return named
 
 
 def labelled(source: Source, y: Source) -> Source:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 
 from leansvm.formats import FORMATS
 from leansvm.workflows.options.base import Flag
-from leansvm.workflows.options.common import KernelName, Scale, Task, TrainingOptions, given
+from leansvm.workflows.options.common import KernelName, Scale, Task, ValidationOptions, given
 
 Format = StrEnum("Format", list(FORMATS))  # type: ignore[misc]
 OWN_FORMAT = Format("leansvm")
@@ -18,7 +18,7 @@ OUTLIER_SHARE = 0.05
 
 
 @dataclass(frozen=True)
-class TrainOptions(TrainingOptions):
+class TrainOptions(ValidationOptions):
     """Those of all training, with the task, the tuning and the model file."""
 
     output: Annotated[
@@ -69,11 +69,11 @@ class TrainOptions(TrainingOptions):
 
         task = f"--task {self.task}"
         if self.task != Task.classify:
-            self._refuse(task, "l1", "multi_class", "probability")
+            self._refuse(task, "l1", "multi_class", "probability", "class_weight")
         if self.task != Task.regress:
             self._refuse(task, "epsilon")
         if self.task == Task.outliers:
-            self._refuse(task, "cost")
+            self._refuse(task, "cost", "group", "time", "shuffle")
             if self.searches:
                 raise ValueError(f"{task} has no labels to score --tune or a list of --pca sizes")
         if self.nu is not None:
@@ -86,7 +86,10 @@ class TrainOptions(TrainingOptions):
                 self._refuse("a precomputed kernel", "scale")
         if self.tune and self.l1 == 0:
             raise ValueError("--tune tries multiples of --l1, which must be above 0")
+        if self.scheduler is not None:
+            self._refuse("--scheduler", "group", "time")
         self.check_task(self.task)
+        self.check_metric(self.task)
         if not self.searches:
             self._refuse("training without --tune", "tune_rows")
 

@@ -1,6 +1,7 @@
 """Reading the rows that a command trains on or asks a model about."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,14 +23,16 @@ from leansvm.files.labels import (
 )
 from leansvm.files.libsvm_text import align
 from leansvm.files.sources import name_of
-from leansvm.files.tables.column_names import numbered
+from leansvm.files.tables.column_names import choose_all, numbered
 from leansvm.files.tables.table import MAX_COLUMNS, Origin, Schema
 from leansvm.formats.libsvm.estimators import LibsvmEstimator
 from leansvm.words import listing, note
 from leansvm.workflows.options.base import Source
-from leansvm.workflows.options.common import DataOptions, Task, TrainingOptions
+from leansvm.workflows.options.common import DataOptions, Task, TrainingOptions, ValidationOptions
+from leansvm.workflows.steps.dependence import in_time, with_copies_grouped
 from leansvm.workflows.steps.description import task_of
-from leansvm.workflows.steps.free_text import with_free_text
+from leansvm.workflows.steps.doubtful import with_free_text, with_trends
+from leansvm.workflows.steps.leaks import without_row_counters
 
 
 class _Needs(NamedTuple):
@@ -63,8 +66,11 @@ def read_training(source: Source, options: TrainingOptions, task: Task = Task.cl
 
 def checked_training(data: Dataset, source: str, options: TrainingOptions, task: Task) -> Dataset:
     """The rest of `read_training`, for rows that have been read."""
-    if not isinstance(data.X, Table) and options.test is None:
-        _refuse_table_options(options, source)
+    if not isinstance(data.X, Table):
+        splitting = options.table_settings().keys() & {"group", "time"}
+        _refuse_table_options(
+            options.table_settings() if options.test is None else splitting, source
+        )
     every_class = None if data.y is None or task == Task.regress else np.unique(data.y)
     data = _keep_classes(data, source, options, require_all=True)
     if task == Task.classify:
@@ -73,7 +79,7 @@ def checked_training(data: Dataset, source: str, options: TrainingOptions, task:
         check_targets(_labels(data, source), source)
     if data.X.shape[1] == 0:
         raise ValueError(f"{source} has labels but no features")
-    data = with_free_text(data, options, task)
+    data = _examined(data, options, task)
     encoder = TableEncoder().fit(data.X) if isinstance(data.X, Table) else None
     for line in encoder.notes() if encoder else []:
         note(line)
@@ -106,11 +112,24 @@ def checked_training(data: Dataset, source: str, options: TrainingOptions, task:
     return replace(data, test=test, files=data.files + test.files)
 
 
+def _examined(data: Dataset, options: TrainingOptions, task: Task) -> Dataset:
+    """Settle how the rows are split, and which doubtful columns are features."""
+    if task == Task.outliers or not isinstance(options, ValidationOptions):
+        return with_free_text(data, options, task)
+    if isinstance(data.X, Table):
+        kept = choose_all(options.numbers or [], data.X.origin.columns, None)
+        data = without_row_counters(data, task, kept)
+    if data.times is None and not options.shuffle and options.group is None:
+        data = in_time(data)
+    data = with_copies_grouped(with_free_text(data, options, task))
+    return with_trends(data, options, task)
+
+
 def read_to_send(source: str, options: DataOptions) -> tuple[Dataset, np.ndarray]:
     """Read a sensor's rows and their labels, which may all be of one class."""
     data = _read(source, options, Task.classify, None)
     if not isinstance(data.X, Table):
-        _refuse_table_options(options, source)
+        _refuse_table_options(options.table_settings(), source)
     data = _keep_classes(data, source, options, require_all=False)
     return data, spelt(_labels(data, source), data.spellings)
 
@@ -124,7 +143,10 @@ def labels_for(task: Task, options: DataOptions) -> str | None:
 
 def _read(source: Source, options: DataOptions, task: Task, like: Schema | None) -> Dataset:
     labels = labels_for(task, options)
-    data = read(source, options.first_index, like=like, labels=labels, **options.table_settings())
+    settings = options.table_settings()
+    if like is not None:  # Only training rows are split.
+        settings = {name: each for name, each in settings.items() if name not in ("group", "time")}
+    data = read(source, options.first_index, like=like, labels=labels, **settings)
     for line in data.notes:
         note(line if like is None else f"{name_of(source)}: {line}")
     if labels is None and like is None and isinstance(data.X, Table):
@@ -132,8 +154,8 @@ def _read(source: Source, options: DataOptions, task: Task, like: Schema | None)
     return data
 
 
-def _refuse_table_options(options: DataOptions, name: str) -> None:
-    for option in options.table_settings():
+def _refuse_table_options(given: Iterable[str], name: str) -> None:
+    for option in given:
         raise ValueError(f"--{option} is for tables, and {name} is not one")
 
 
@@ -209,7 +231,7 @@ def read_to_predict(
     )
     data = _read_for_model(source, name := name_of(source), options, needs)
     if data.settings is None:
-        _refuse_table_options(options, name)
+        _refuse_table_options(options.table_settings(), name)
     elif names:
         warnings.filterwarnings("ignore", "X does not have valid feature names")
     if foreign:

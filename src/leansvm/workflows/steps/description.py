@@ -69,6 +69,7 @@ def _class_facts(classifier: BaseEstimator) -> dict[str, Any]:
         "multi_class": getattr(
             classifier, "multi_class", "ovr" if hasattr(classifier, "alpha") else "ovo"
         ),
+        "class_weight": getattr(classifier, "class_weight", None),
         "probability": hasattr(classifier, "predict_proba"),
     } | margins
 

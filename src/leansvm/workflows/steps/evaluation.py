@@ -5,58 +5,63 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 
-from leansvm.estimators.fitting import folds
 from leansvm.estimators.fitting.progress import steps_bar
+from leansvm.estimators.metrics import STRETCHES, Answers
 from leansvm.files import Dataset
-from leansvm.words import note
 from leansvm.workflows.options.common import Task
-from leansvm.workflows.options.train import TrainOptions
 from leansvm.workflows.steps import models
-from leansvm.workflows.steps.measures import Evaluation, measure
+from leansvm.workflows.steps.dependence import splitter_of
+from leansvm.workflows.steps.measures import Evaluation, flagged
 
 MAX_CROSS_VALIDATED = 5000
 # Each fold repeats the whole search.
 MAX_NESTED = 1000
 
+#: A model of some rows, and their places among all.
+type Near = tuple[Pipeline, np.ndarray] | None
 
-def score(
-    model: BaseEstimator, data: Dataset, options: TrainOptions, fit: models.Fitter
-) -> Evaluation:
-    """Score the model on the test rows or, without any, score models made from parts of `data`."""
-    task = options.task
-    if data.test is not None:
-        return measure(task, model, data.test.y, model.predict(data.test.X), "test")
+
+def on_test_rows(model: Pipeline, plan: models.Plan, data: Dataset) -> Evaluation:
+    """Score the model on the test rows. An outlier detector can do without them."""
+    task, rows = plan.options.task, data.test or data
     if task == Task.outliers:
-        return measure(task, model, None, model.predict(data.X), "training")
+        return flagged(model.predict(rows.X), "test" if data.test else "training")
+    answers = plan.aim.answers(model, rows, plan.options.report is not None)
+    return Evaluation(task, plan.aim, answers, "test", None, [(model, rows)])
 
-    X, y = data.X, data.y
-    assert y is not None
-    strata = y if task == Task.classify else np.zeros(len(y))
+
+def validated(plan: models.Plan, data: Dataset) -> tuple[Evaluation, Near]:
+    """Score models that are made from parts of the rows. Return the last one too."""
+    options, splitter = plan.options, splitter_of(data, plan.options.task)
     # Calibration and tuning hold rows out in their turn.
     least = 2 if options.probability or options.searches else 1
-    if len(y) <= (MAX_NESTED if options.searches else MAX_CROSS_VALIDATED):
-        kind, parts = "cross-validated", folds.folds(strata, least)
+    if data.times is not None:
+        kind, splits = "latest", splitter.held_out(least)
+        # A cluster would train on all rows but the held-out ones of a sample, later ones too.
+        plan = plan._replace(fit=models.fit_in_memory)
+    elif len(splitter.strata) <= (MAX_NESTED if options.searches else MAX_CROSS_VALIDATED):
+        kind, splits = "cross-validated", splitter.folds(least)
     else:
-        kind, parts = "held-out", [folds.held_out(strata, least)]
-    if not sum(map(len, parts)):
-        return Evaluation(task)
-    if kind == "held-out":
-        work = "tuning and training" if options.searches else "training"
-        note(f"No test rows: {work} once more, with {len(parts[0]):,} rows held out.")
+        kind, splits = "held-out", splitter.held_out(least)
+    if not splits:
+        return Evaluation(options.task), None
 
-    predicted, several = [], len(parts) > 1
-    with steps_bar("Cross-validating", len(parts), several and sys.stderr.isatty()) as advance:
-        for part in parts:
-            rest, asked = data.take(others := folds.others(part, len(y))), X[part]
+    trials, several = [], len(splits) > 1
+    with steps_bar("Cross-validating", len(splits), several and sys.stderr.isatty()) as advance:
+        for train, test in splits:
+            rest, asked = data.take(train), data.take(test)
             if options.kernel == "precomputed":
-                rest, asked = replace(rest, X=rest.X[:, others]), asked[:, others]
+                rest, asked = (replace(each, X=each.X[:, train]) for each in (rest, asked))
             try:
-                fitted, _ = models.fit_model(options, rest, fit, quiet=several)
-            except ValueError as error:  # The model of all rows is still worth saving.
+                trials.append((models.fit_model(plan, rest, quiet=several)[0], asked))
+            except ValueError as error:  # The model of all rows may still be worth having.
                 warnings.warn(f"A part of the rows could not be fitted. {error}", stacklevel=2)
-                return Evaluation(task)
-            predicted.append(fitted.predict(asked))
+                return Evaluation(options.task), None
             advance()
-    return measure(task, model, y[np.concatenate(parts)], np.concatenate(predicted), kind)
+    answers = Answers.joined(
+        [plan.aim.answers(*each, options.report is not None) for each in trials]
+    )
+    blocks = splitter.take(np.concatenate([test for _, test in splits])).blocks(STRETCHES)
+    return Evaluation(options.task, plan.aim, answers, kind, blocks, trials), (trials[-1][0], train)

@@ -3,14 +3,24 @@
 import math
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
 
 from leansvm.estimators.l1svc import L1SVC
 from leansvm.estimators.linear import LinearSVC, LinearSVR
-from leansvm.estimators.pipelines import MAX_ROWS, TUNED, Tuning, encoded_width, tune, within_data
+from leansvm.estimators.metrics import STRETCHES
+from leansvm.estimators.pipelines import (
+    MAX_ROWS,
+    TUNED,
+    Tuning,
+    encoded_width,
+    move_threshold,
+    tune,
+    within_data,
+)
 from leansvm.estimators.scaling import AutoScaler
 from leansvm.estimators.single_output import SVR, NuSVR, OneClassSVM
 from leansvm.estimators.steps import steps_of
@@ -20,9 +30,12 @@ from leansvm.files import Dataset, Table, TableEncoder
 from leansvm.words import note
 from leansvm.workflows.options.common import ModelOptions, Scale
 from leansvm.workflows.options.train import TrainOptions
+from leansvm.workflows.steps.dependence import splitter_of
+from leansvm.workflows.steps.measures import Aim
 
 #: Fits a pipeline to rows.
 type Fitter = Callable[[Pipeline, Dataset], None]
+type ClassWeight = dict[Any, float] | str | None
 
 _ESTIMATORS = {kind.__name__: kind for kind in (SVC, NuSVC, L1SVC, SVR, NuSVR, OneClassSVM)}
 
@@ -88,25 +101,77 @@ def fit_in_memory(model: Pipeline, data: Dataset) -> None:
     model.fit(data.X, data.y)
 
 
+def pipeline(options: ModelOptions, X: Any, class_weight: ClassWeight = None) -> Pipeline:
+    """All steps, unfitted."""
+    model = estimator(options, X)
+    if class_weight is not None:
+        model.set_params(class_weight=class_weight)
+    return Pipeline([*preparation(options, X), ("svc", model)])
+
+
+class Plan(NamedTuple):
+    """What is to be fitted, once the weights are settled."""
+
+    options: TrainOptions
+    fit: Fitter
+    aim: Aim
+    class_weight: ClassWeight = None
+
+
 def fit_model(
-    options: TrainOptions, data: Dataset, fit: Fitter, quiet: bool = False
+    plan: Plan, data: Dataset, quiet: bool = False, near: tuple[Pipeline, np.ndarray] | None = None
 ) -> tuple[Pipeline, Tuning | None]:
-    """Tune the pipeline if asked to, and fit it, with progress bars on a terminal."""
-    X, y, shown = data.X, data.y, sys.stderr.isatty() and not quiet
-    model, tuning = Pipeline([*preparation(options, X), ("svc", estimator(options, X))]), None
+    """Tune the pipeline if asked to, and fit it, with progress bars on a terminal.
+
+    It may start `near` a model of the rows at some places.
+    """
+    options, weights, shown = plan.options, plan.class_weight, sys.stderr.isatty() and not quiet
+    if isinstance(weights, dict):  # A part of the rows may lack a class.
+        weights = {
+            label: weights.get(label, 1.0) for label in np.unique(np.asarray(data.y)).tolist()
+        }
+    model, tuning = pipeline(options, data.X, weights), None
     if options.searches:
-        # Of the parameters that the user gave, only alpha is the centre of a grid.
-        fixed = set(TUNED) & set(options.recipe()[1]) - {"alpha"} if options.tune else TUNED
-        limit = options.tune_rows or MAX_ROWS
-        if X.shape[0] > limit and not quiet:
-            note(f"Tuning on {limit:,} of {X.shape[0]:,} rows; --tune-rows changes that.")
-        sizes = options.pca_sizes()
-        tuning = tune(model, X, y, fixed=fixed, pca_sizes=sizes, max_rows=limit, verbose=shown)
-        model = within_data(tuning.pipeline, X)
+        tuning = _tuned(model, plan, data, quiet, shown)
+        model = within_data(tuning.pipeline, data.X)
+    svm = model[-1]
+    if options.scheduler is None:
+        if options.probability:
+            svm._calibrate_apart(splitter_of(data, options.task).blocks(STRETCHES))
+        if (
+            near
+            and isinstance(svm, SVC)
+            and len(near[0].classes_) == len(np.unique(np.asarray(data.y)))
+        ):
+            svm._start_from(near[0][-1], near[1])
     _show_progress(model, shown)
-    fit(model, data)
+    plan.fit(model, data)
     _show_progress(model, False)
+    if tuning is not None and tuning.best.threshold is not None:
+        move_threshold(svm, tuning.best.threshold)
     return model, tuning
+
+
+def _tuned(model: Pipeline, plan: Plan, data: Dataset, quiet: bool, shown: bool) -> Tuning:
+    options, (judge, classes), count = plan.options, plan.aim, data.X.shape[0]
+    # Of the parameters that the user gave, only alpha is the centre of a grid.
+    fixed = set(TUNED) & set(options.recipe()[1]) - {"alpha"} if options.tune else TUNED
+    limit = options.tune_rows or MAX_ROWS
+    if count > limit and not quiet:
+        note(f"Tuning on {limit:,} of {count:,} rows; --tune-rows changes that.")
+    return tune(
+        model,
+        data.X,
+        data.y,
+        fixed=fixed,
+        pca_sizes=options.pca_sizes(),
+        max_rows=limit,
+        verbose=shown,
+        metric=judge.metric,
+        positive=None if classes is None or judge.positive is None else classes[judge.positive],
+        groups=data.groups,
+        times=data.times,
+    )
 
 
 def _show_progress(model: Pipeline, shown: bool) -> None:

@@ -5,20 +5,19 @@ from dataclasses import replace
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from leansvm.estimators.fitting import folds
 from leansvm.files import Dataset
 from leansvm.files.labels import as_classes
 from leansvm.selection.curves import Trial
-from leansvm.workflows.options.common import ModelOptions
+from leansvm.workflows.options.common import ModelOptions, Task
 from leansvm.workflows.steps import models
+from leansvm.workflows.steps.dependence import splitter_of
 
 
 def hold_out(data: Dataset) -> Dataset | None:
     """Make a stratified fifth of the rows the test rows, unless every class has only one row."""
-    assert data.y is not None
-    held = folds.held_out(data.y)
-    rest = folds.others(held, len(data.y))
-    return replace(data.take(rest), test=data.take(held)) if len(held) else None
+    for rest, held in splitter_of(data, Task.classify).held_out():
+        return replace(data.take(rest), test=data.take(held))
+    return None
 
 
 def with_test_rows(data: Dataset) -> Dataset:
