@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from leansvm import L1SVC, SVC, SVCCV, SVR, load, save
-from leansvm.estimators.fitting import folds
+from leansvm.estimators.fitting.folds import Splitter
 from leansvm.estimators.pipelines import tune
 from leansvm.estimators.targets import StandardTargets
 from leansvm.workflows.steps import evaluation
@@ -152,7 +152,7 @@ def test_select_takes_the_classifier_options_only(run):
 )
 def test_tuning_agrees_with_a_search_that_refits_the_pipeline_in_each_fold(estimator, grid):
     pipeline = make_pipeline(StandardScaler(), PCA(), estimator)
-    splits = [(folds.others(test, len(Y)), test) for test in folds.folds(Y)]
+    splits = Splitter(Y).folds()
     tuning = tune(pipeline, X, Y, fixed=["gamma"], pca_sizes=[1, 3])
     for candidate in tuning.candidates:
         search = GridSearchCV(pipeline.set_params(pca__n_components=candidate.pca), grid, cv=splits)
@@ -162,7 +162,7 @@ def test_tuning_agrees_with_a_search_that_refits_the_pipeline_in_each_fold(estim
 
 def test_a_sample_keeps_rare_classes():
     labels = np.repeat([0, 1, 2], [900, 97, 3])
-    assert np.bincount(labels[folds.sample(labels, 100)]).tolist() == [90, 10, 3]
+    assert np.bincount(labels[Splitter(labels).sample(100)]).tolist() == [90, 10, 3]
 
 
 def test_what_the_user_gives_stays_fixed(run):

@@ -65,7 +65,7 @@ def test_a_file_with_text_trains_reports_and_predicts(run):
     assert "superb" in page and "broken" in page and "<b>" not in page
     Path("new.csv").write_text("price,review\n4000,utterly SUPERB!\n,awful\n10,1234\n")
     assert run("predict m new.csv").out.split()[:2] == ["good", "bad"]
-    assert "LinearSVC" in run("describe m").out
+    assert "LinearSVC" in run("inspect m").out
 
 
 def test_numbers_count_beside_the_words_in_any_unit():

@@ -128,7 +128,7 @@ def test_compiled_functions_return_only_numbers():
     for path in Path(leansvm.__file__).parent.rglob("*.py"):
         for node in ast.parse(path.read_text()).body:
             decorators = {ast.unparse(each) for each in getattr(node, "decorator_list", [])}
-            if decorators & {"compiled", "summing", "inlined"} and node.name != "aligned":
+            if decorators & {"compiled", "summing", "uncounted"} and node.name != "aligned":
                 names = set(re.findall(r"\w+", ast.unparse(node.returns)))
                 assert names <= {"None", "bool", "int", "float", "tuple"}, (path, node.name)
 

@@ -14,7 +14,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from leansvm import SVC, load
-from leansvm.estimators.fitting import folds
+from leansvm.estimators.fitting.folds import Splitter
 from leansvm.estimators.pipelines import tune
 from leansvm.files import gaussian, read
 
@@ -52,7 +52,7 @@ def test_the_page_of_train_has_the_score_that_the_command_gives(run):
 def test_a_search_gives_the_score_of_every_setting():
     X, y = gaussian(80)
     results = tune(make_pipeline(SVC()), X, y).results
-    splits = [(folds.others(test, len(y)), test) for test in folds.folds(y)]
+    splits = Splitter(y).folds()
     assert len(results["params"]) == 24
     for setting, score in list(zip(*results.values(), strict=True))[::5]:
         assert score == pytest.approx(cross_val_score(SVC(**setting), X, y, cv=splits).mean())

@@ -89,7 +89,7 @@ def test_anyone_gets_the_same_model_from_the_rows(name, estimator, classes, form
     assert_valid(selector, y)
     assert not hasattr(selector.estimator, "classes_")
     model = selector.estimator_
-    if estimator == "l1":
+    if estimator in ("l1", "squared"):
         other = clone(model).fit(rows, labels)
     else:
         assert isinstance(model.gamma, float)

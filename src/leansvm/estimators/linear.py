@@ -25,7 +25,7 @@ from leansvm.model.matrices import RowsLike, as_dense
 from leansvm.solvers.linear.design import Design
 from leansvm.solvers.linear.joint import solve_jointly
 from leansvm.solvers.linear.losses import Loss
-from leansvm.solvers.linear.paths import Goals, Plane, solve_paths
+from leansvm.solvers.linear.paths import Goals, Separator, solve_paths
 
 # No smaller gap can be told from rounding, whatever the tolerance.
 _RESOLUTION = 1e-12
@@ -88,10 +88,10 @@ class _LinearEstimator(ScoresDask, BaseEstimator):
 
     def _solve(
         self, design: Design, y: np.ndarray, weights: np.ndarray, goals: Goals
-    ) -> list[list[Plane]]:
+    ) -> list[list[Separator]]:
         raise NotImplementedError
 
-    def _record(self, planes: list[Plane], design: Design, y: np.ndarray) -> None:
+    def _record(self, planes: list[Separator], design: Design, y: np.ndarray) -> None:
         W = np.vstack([plane.w for plane in planes])
         self.coef_: Any = W[:, :-1].copy()
         self.intercept_: Any = design.bias * W[:, -1] if self.fit_intercept else 0.0
@@ -201,7 +201,7 @@ class LinearSVC(ClassifierMixin, _LinearEstimator):
 
     def _solve(
         self, design: Design, y: np.ndarray, weights: np.ndarray, goals: Goals
-    ) -> list[list[Plane]]:
+    ) -> list[list[Separator]]:
         self.classes_, codes, self.class_weight_ = check.encode_labels(
             y, weights, self.class_weight
         )
@@ -223,7 +223,7 @@ class LinearSVC(ClassifierMixin, _LinearEstimator):
         [path] = solve_paths(design, [partial(against_the_rest, 1, False, 2.0)], goals)
         return [[plane._replace(objective=plane.objective / 2) for plane in path]]
 
-    def _record(self, planes: list[Plane], design: Design, y: np.ndarray) -> None:
+    def _record(self, planes: list[Separator], design: Design, y: np.ndarray) -> None:
         super()._record(planes, design, y)
         codes = np.searchsorted(self.classes_, y[self.support_])
         self.n_support_ = np.bincount(codes, minlength=len(self.classes_))
@@ -287,13 +287,13 @@ class LinearSVR(RegressorMixin, _LinearEstimator):
 
     def _solve(
         self, design: Design, y: np.ndarray, weights: np.ndarray, goals: Goals
-    ) -> list[list[Plane]]:
+    ) -> list[list[Separator]]:
         self._check_combination("l2", self.loss)
         targets = np.array(check.targets(y))
         loss = Loss(targets, weights, self.loss.startswith("squared"), True, float(self.epsilon))
         return solve_paths(design, [lambda: loss], goals)
 
-    def _record(self, planes: list[Plane], design: Design, y: np.ndarray) -> None:
+    def _record(self, planes: list[Separator], design: Design, y: np.ndarray) -> None:
         super()._record(planes, design, y)
         self.coef_, self.n_support_ = self.coef_[0], np.array([len(self.support_)])
 

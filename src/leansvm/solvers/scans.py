@@ -40,7 +40,7 @@ _PATIENCE = 30_000
 _called = partial(internal, _nrt=False)
 
 
-class Search(NamedTuple):
+class Board(NamedTuple):
     """Each array has an element for each row, padded as the lines of K are."""
 
     K: np.ndarray
@@ -57,7 +57,7 @@ class Search(NamedTuple):
 
 
 @inlined
-def scan(search: Search, kind: int, i: int, j: int, line: int, amount: float) -> tuple[int, float]:
+def scan(search: Board, kind: int, i: int, j: int, line: int, amount: float) -> tuple[int, float]:
     """Make a pass for the group at `line`, and return the row that it finds, and the widest slope.
 
     RISER applies a step of `amount` from j to i, and finds the highest residual that can rise.
@@ -72,7 +72,7 @@ def scan(search: Search, kind: int, i: int, j: int, line: int, amount: float) ->
 
 @_called
 def _together(
-    search: Search, kind: int, i: int, j: int, line: int, amount: float
+    search: Board, kind: int, i: int, j: int, line: int, amount: float
 ) -> tuple[int, float]:
     board, width = search.board, lanes(search.K)
     number, shares = board[_NUMBER] + 1, len(board) // SLOT - 1
@@ -93,7 +93,7 @@ def _together(
 
 
 @uncounted
-def assist(search: Search, share: int) -> None:
+def assist(search: Board, share: int) -> None:
     """Take a share of each pass, until `dismiss`."""
     seen, idle = 0.0, 0
     while idle < _PATIENCE:
@@ -108,12 +108,12 @@ def assist(search: Search, share: int) -> None:
 
 
 @inlined
-def dismiss(search: Search) -> None:
+def dismiss(search: Board) -> None:
     post(search.board, _NUMBER, np.inf)
 
 
 @_called
-def _take(search: Search, share: int, number: float) -> None:
+def _take(search: Board, share: int, number: float) -> None:
     board, own = search.board, SLOT * (share + 1)
     if glance(board, own + _CLAIMED) < number and claim(board, own + _CLAIMED, number):
         kind, i, j, line = int(board[_KIND]), int(board[_I]), int(board[_J]), int(board[_LINE])
@@ -124,7 +124,7 @@ def _take(search: Search, share: int, number: float) -> None:
 
 @inlined
 def _share(
-    search: Search, share: int, shares: int, kind: int, i: int, j: int, line: int, amount: float
+    search: Board, share: int, shares: int, kind: int, i: int, j: int, line: int, amount: float
 ) -> tuple[int, float, float]:
     K, near, diagonal = search.K, search.near, search.diagonal
     count, stride = K.shape

@@ -10,10 +10,10 @@ largest residual among those that can rise, and row j promises the largest fall 
 
 import numpy as np
 
-from leansvm.kernels.jit import compiled, uncounted
+from leansvm.kernels.jit import compiled, internal, uncounted
 from leansvm.kernels.simd import PADDING, line_start
 from leansvm.kernels.threads import Team
-from leansvm.solvers.scans import EFFECT, FALLER, RISER, SLOT, ZERO, Search, assist, dismiss, scan
+from leansvm.solvers.scans import EFFECT, FALLER, RISER, SLOT, ZERO, Board, assist, dismiss, scan
 
 # The least rows of a thread. With fewer, the signals take as long as the share.
 _LEAST_SHARE = 1500
@@ -43,15 +43,15 @@ def shared_smo(
     return team.map(take_part, range(shares))[0]
 
 
-@compiled
-def _search(K: np.ndarray, shares: int) -> Search:
+@internal
+def _search(K: np.ndarray, shares: int) -> Board:
     stride = K.shape[1]
     own, wide = np.zeros(6 * stride + PADDING, K.dtype), np.zeros(2 * stride + SLOT * (shares + 2))
     own, wide = own[line_start(own) :], wide[line_start(wide) :]
     near, diagonal, ways = own[:stride], own[stride : 2 * stride], own[2 * stride : 6 * stride]
     change, effect, board = wide[:stride], wide[stride : 2 * stride], wide[2 * stride :]
     rising, falling, board = ways[: 2 * stride], ways[2 * stride :], board[: SLOT * (shares + 1)]
-    return Search(K, near, diagonal, rising, falling, change, effect, board)
+    return Board(K, near, diagonal, rising, falling, change, effect, board)
 
 
 @compiled
@@ -75,7 +75,7 @@ def smo(
 
 @uncounted
 def _lead(
-    search: Search,
+    search: Board,
     lower: np.ndarray,
     upper: np.ndarray,
     b: np.ndarray,

@@ -19,7 +19,7 @@ from leansvm.kernels.threads import one_blas_thread
 from leansvm.solvers.chance import shuffle
 from leansvm.solvers.linear.design import Design
 from leansvm.solvers.linear.newton import NARROWEST, NARROWING, factored_step, line_search
-from leansvm.solvers.linear.paths import Goals, Plane
+from leansvm.solvers.linear.paths import Goals, Separator
 
 # An iteration has sweeps for up to the work of so many passes, and one call for so many entries.
 _PASSES, _CALL = 4, 1e8
@@ -29,7 +29,7 @@ _MOST_WEIGHTS = 3000
 @one_blas_thread
 def solve_jointly(
     design: Design, codes: np.ndarray, classes: int, unit_costs: np.ndarray, goals: Goals
-) -> list[Plane]:
+) -> list[Separator]:
     """The planes at each C. Each has a line of weights for each class."""
     W, B = np.zeros((classes, design.width)), np.zeros((design.count, classes))
     planes, aim = [], goals.aim(False)
@@ -44,7 +44,7 @@ def solve_jointly(
                 joint.newton_step()
             iterations += 1
         verdict = joint.judged(anew=True)
-        planes.append(Plane(W.copy(), *verdict, iterations, np.packbits(B.any(axis=1))))
+        planes.append(Separator(W.copy(), *verdict, iterations, np.packbits(B.any(axis=1))))
     return planes
 
 

@@ -10,7 +10,7 @@ from leansvm.kernels.threads import Team, one_blas_thread
 from leansvm.solvers.linear.design import Design
 from leansvm.solvers.linear.dual import descend
 from leansvm.solvers.linear.lasso import lasso
-from leansvm.solvers.linear.losses import Loss, Point, Solving
+from leansvm.solvers.linear.losses import Iterate, Loss, Solving
 from leansvm.solvers.linear.newton import factors_well, newton
 
 # The most functions in work at once, and the most rows that they have together.
@@ -21,7 +21,7 @@ _NARROW = 150
 _BLAS_GAIN = 10
 
 
-class Plane(NamedTuple):
+class Separator(NamedTuple):
     w: np.ndarray
     objective: float
     gap: float
@@ -45,11 +45,11 @@ class Goals(NamedTuple):
 @one_blas_thread
 def solve_paths(
     design: Design, losses: Sequence[Callable[[], Loss]], goals: Goals
-) -> list[list[Plane]]:
+) -> list[list[Separator]]:
     """For each loss, its plane at each C. One pass over the rows serves all that are in work."""
     together = min(_TOGETHER, max(2, _ROWS // design.count))
     team = design.team if len(losses) == 1 else design.team.alone()
-    results: list[list[Plane]] = [[] for _ in losses]
+    results: list[list[Separator]] = [[] for _ in losses]
     waiting = (
         _path(design, loss, goals, team, own) for loss, own in zip(losses, results, strict=True)
     )
@@ -70,21 +70,21 @@ def solve_paths(
 
 
 def _path(
-    design: Design, make_loss: Callable[[], Loss], goals: Goals, team: Team, planes: list[Plane]
+    design: Design, make_loss: Callable[[], Loss], goals: Goals, team: Team, planes: list[Separator]
 ) -> Solving[None]:
     unit = make_loss()
-    point = Point(np.zeros(design.width), np.zeros(design.count), np.zeros(design.count))
+    point = Iterate(np.zeros(design.width), np.zeros(design.count), np.zeros(design.count))
     for C in goals.Cs:
-        loss, point = unit._replace(costs=C * unit.costs), Point(*point[:3])
+        loss, point = unit._replace(costs=C * unit.costs), Iterate(*point[:3])
         aim = goals.aim(loss.squared and not goals.l1)
         method = lasso if goals.l1 else _ridge
         point = yield from method(design, loss, point, aim, goals.max_iter, team)
-        planes.append(Plane(point.w, *point[3:], np.packbits(point.b != 0)))
+        planes.append(Separator(point.w, *point[3:], np.packbits(point.b != 0)))
 
 
 def _ridge(
-    design: Design, loss: Loss, point: Point, aim: float, limit: int, team: Team
-) -> Solving[Point]:
+    design: Design, loss: Loss, point: Iterate, aim: float, limit: int, team: Team
+) -> Solving[Iterate]:
     """Coordinate descent, for as long as it is likely to be cheaper than Newton's method."""
     width, count = design.width, design.count
     if limit and width > _NARROW:
