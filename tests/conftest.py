@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,7 +42,9 @@ def run(tmp_path, monkeypatch, capsys):
     def run(command):
         with pytest.raises(SystemExit) as exit:
             main(command.split())
-        return Result(exit.value.code, *capsys.readouterr())
+        out, err = capsys.readouterr()
+        # Which test is the first to compile depends on their order.
+        return Result(exit.value.code, out, re.sub("leansvm: compiling .*\n", "", err))
 
     return run
 

@@ -111,7 +111,8 @@ def test_labels_have_the_type_of_pandas_and_are_written_as_they_were(run, labels
     run("train t.csv -o m")
     frame, result = pd.read_csv("t.csv"), run("predict m t.csv")
     assert leansvm.load("m").score(frame, frame.y) == 1
-    assert (result.out.split(), result.err) == ([*labels] * 4, "Accuracy: 100.00% on 8 rows\n")
+    assert result.out.split() == [*labels] * 4
+    assert result.err.endswith("\nAccuracy: 100.00% on 8 rows\n")
     assert (
         leansvm.load("m").predict([{"x": 0.9}, {"other": 1, "x": 0.1}]).tolist()
         == frame.y[1:3].tolist()

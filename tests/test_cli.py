@@ -49,7 +49,7 @@ def test_large_data_holds_rows_out(run, monkeypatch):
     monkeypatch.setattr(evaluation, "MAX_CROSS_VALIDATED", 100)
     result = run("train wine")
     assert "on 36 held-out rows" in result.out
-    assert "Rows             178" in result.out
+    assert "Rows 178 " in " ".join(result.out.split())
 
 
 def test_accuracy_is_not_measured_on_training_rows(run):

@@ -188,9 +188,9 @@ def test_the_reported_accuracy_comes_from_rows_that_the_search_never_saw(run, mo
 
     monkeypatch.setattr(evaluation.models, "tune", spy)
     assert run("train wine --tune --l1 0.01 --json").json["evaluation"] == "cross-validated"
-    assert searched == [178, 142, 142, 142, 143, 143]
+    assert searched == [142, 142, 142, 143, 143, 178]
     monkeypatch.setattr(evaluation, "MAX_NESTED", 100)
-    assert run("train wine --tune --l1 0.01 --json").json["n_evaluated"] == 178 - searched[-1]
+    assert run("train wine --tune --l1 0.01 --json").json["n_evaluated"] == 178 - searched[-2]
 
 
 def test_tuning_improves_regression(run, prices):

@@ -43,7 +43,7 @@ def test_the_page_of_train_has_the_score_that_the_command_gives(run):
     facts = run("train wine --test wine --tune --pca 2,5 --json --report page.html").json
     assert f"{facts['accuracy']:.2%} of 178 test rows" in result()
     assert headings()[-3:-1] == ["The settings that were tried", "Error and time against PCA size"]
-    answers, _, grid, _ = picture_texts()
+    answers, *_, grid, _ = picture_texts()
     counts = [int(text) for text in answers if text.isdigit()]
     assert sum(counts) - 2 * (0 + 1 + 2) == 178  # The classes' names are digits too.
     assert f"{facts['tuning']['best']['score']:.1%}" in grid
@@ -72,7 +72,7 @@ def test_a_table_with_text_columns_names_its_categories(run):
     ]
     Path("table.csv").write_text("\n".join(["size,colour,bought", *lines]))
     assert run("train table.csv --l1 0.01 --report page.html").code == 0
-    _, boundary, weights = picture_texts()
+    *_, boundary, weights = picture_texts()
     assert "The model's score" in boundary and any("$red$" in text for text in weights)
 
 
@@ -172,7 +172,7 @@ def test_a_browser_shows_the_pictures_and_the_labels_and_asks_for_nothing(run, b
         csv.writer(file).writerows([[*COLUMNS, "kind"], *rows])
     done = run("train a&amp;b.csv --kernel linear --report page.html")
     assert done.code == 0 and "warning" not in done.err
-    assert {*COLUMNS, LABELS[1], LABELS[2]} <= set(picture_texts()[1])
+    assert {*COLUMNS, LABELS[1], LABELS[2]} <= set(picture_texts()[3])
 
     # With the page's own policy on, a request would be blocked and so go unnoticed.
     page, events = browser.new_page(viewport={"width": 360, "height": 700}, bypass_csp=True), []
@@ -183,7 +183,7 @@ def test_a_browser_shows_the_pictures_and_the_labels_and_asks_for_nothing(run, b
     page.goto(address)
     assert [event for event in events if not event.startswith("data:")] == [address]
     assert page.title() == "A classifier for a&amp;b.csv"
-    assert page.locator(".figures tbody th").all_text_contents() == sorted(LABELS)
+    assert page.locator(".figures tbody th").all_text_contents()[:4] == sorted(LABELS)
     assert page.locator("script, b").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 

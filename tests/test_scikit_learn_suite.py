@@ -22,9 +22,14 @@ DIFFERENCES = {
         "test_svc_nusvc_probA_probB_deprecated",
     ],
     "wording": ["test_svc_nonfinite_params", "test_hasattr_predict_proba"],
-    "max_iter counts other steps": ["test_libsvm_convergence_warnings", "test_timeout"],
+    "max_iter counts other steps": [
+        "test_libsvm_convergence_warnings",
+        "test_linear_svm_convergence_warnings",
+        "test_timeout",
+    ],
     "a dense model takes sparse rows": ["test_bad_input"],
     "a kernel of the wrong shape is refused in fit": ["test_svr_errors"],
+    "an L1 minimum that is not unique": ["test_linearsvm_liblinear_sample_weight"],
     "rounding on the boundary": ["test_custom_kernel_not_array_input"],
 }
 

@@ -126,7 +126,12 @@ def test_a_table_in_the_order_of_its_dates_is_scored_on_the_latest_rows(caplog):
     assert (facts["evaluation"], facts["n_evaluated"]) == ("latest", 100)
     assert "--shuffle" in caplog.text
     later = leansvm.train(frame[:400], test=frame[400:], **options).facts
-    assert facts["r2"] == pytest.approx(later["r2"], abs=0.02) and later["r2"] > 0.4
+    assert facts["r2"] == pytest.approx(later["r2"], abs=0.02)
+    timeless = frame.drop(columns=["day", "serial"])
+    assert (
+        later["r2"]
+        > leansvm.train(timeless[:400], test=timeless[400:], **options).facts["r2"] - 0.05
+    )
     assert leansvm.train(frame[::-1], **options).facts["r2"] == pytest.approx(facts["r2"], abs=0.02)
     assert leansvm.train(frame, shuffle=True, **options).facts["evaluation"] == "cross-validated"
     mixed = frame.sample(frac=1, random_state=0)

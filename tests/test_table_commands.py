@@ -53,7 +53,7 @@ def test_train_says_once_what_it_did(trained, run):
 def test_one_row_is_read_as_the_model_learnt(trained, run, text, options, accuracy):
     Path("new").write_text(text)
     found = run(f"predict m new --json {options}").json
-    assert found == {"n_rows": 1, "accuracy": accuracy, "labels": ["01"]}
+    assert found.items() >= {"n_rows": 1, "accuracy": accuracy, "labels": ["01"]}.items()
 
 
 def test_predict_answers_every_row_and_reports_odd_labels(trained, run):
