@@ -42,6 +42,7 @@ def picture_texts():
 def test_the_page_of_train_has_the_score_that_the_command_gives(run):
     facts = run("train wine --test wine --tune --pca 2,5 --json --report page.html").json
     assert f"{facts['accuracy']:.2%} of 178 test rows" in result()
+    assert f"Always guessing gives {71 / 178:.2%}" in result()
     assert headings()[-3:-1] == ["The settings that were tried", "Error and time against PCA size"]
     answers, *_, grid, _ = picture_texts()
     counts = [int(text) for text in answers if text.isdigit()]

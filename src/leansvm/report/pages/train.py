@@ -56,7 +56,8 @@ def train_page(
     task, svm = facts["task"], steps_of(model)[-1]
     result, highlights = _result(facts)
     highlights |= {"training rows": lines["Rows"], "support vectors": lines["Support vectors"]}
-    page = Page(f"{_KINDS[task]} for {name}", " ".join([*verdict(facts), result]), highlights)
+    summary = " ".join([*verdict(facts), result, *_context(facts)])
+    page = Page(f"{_KINDS[task]} for {name}", summary, highlights)
 
     note, confused = f"From {facts['n_evaluated']:,} {facts['evaluation']} rows.", None
     if task == "classify" and answers is not None:
@@ -104,6 +105,17 @@ def _result(facts: Facts) -> tuple[str, dict[str, str]]:
     if score != score:  # A constant target has no R².
         return f"{result}.", {"error": error}
     return f"{result}, and its R² is {score:.3f}.", {"R²": f"{score:.3f}"}
+
+
+def _context(facts: Facts) -> list[str]:
+    """The main score beside that of a guess, unless the verdict has given both."""
+    if not facts.get("beats_baseline"):
+        return []
+    metric = Metric(facts["metric"])
+    own, bar = metric.text(facts[metric]), metric.text(facts["baselines"][metric])
+    if metric in (Metric.accuracy, Metric.r2):
+        return [f"Always guessing gives {bar}."]
+    return [f"Its {metric.words} is {own}, where always guessing gives {bar}."]
 
 
 def _add_rankings(page: Page, answers: Answers, facts: Facts, note: str) -> None:

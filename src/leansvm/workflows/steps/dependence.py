@@ -50,7 +50,7 @@ def in_time(data: Dataset) -> Dataset:
 
 def _is_ordered(values: np.ndarray) -> bool:
     """Whether they rise or fall throughout, but for a few strays. A sawtooth has few too."""
-    strays = min(np.count_nonzero(np.diff(values) * sign > 0) for sign in (1, -1))
+    strays = min(int(np.sum(np.diff(values) * sign > 0)) for sign in (1, -1))
     return not strays or (
         strays <= _STRAYS * len(values) and follows(values, np.arange(len(values)))
     )
