@@ -40,8 +40,8 @@ def profile(data: Data, parameters: dict) -> Row:
         two = _timed_fit(SVC(**parameters, n_jobs=2), data)
     many = two - seconds["tiles"] * (1 - 2 / CORES)
     return {
-        "1 thread": one,
-        "2 threads": two,
+        "One-thread fit": one,
+        "Two-thread fit": two,
         "Outside threads, of 1 thread's time": f"{(two - seconds.total()) / one:.1%}",
         "Shared SMO, of the same": f"{seconds['smo'] / one:.1%}",
         f"Estimate for {CORES} cores": f"{one / many:.1f}x",
@@ -57,4 +57,5 @@ if __name__ == "__main__":
         {"Workload": name} | profile(load(name, arguments.data), WORKLOADS[name].parameters)
         for name in arguments.workloads
     ]
-    print(machine(), table(rows), sep="\n\n")
+    print(machine())
+    print(table("More cores", "The estimate is against one thread.", rows))

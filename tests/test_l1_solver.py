@@ -204,6 +204,7 @@ def test_interrupted_runs_reach_the_same_optimum(monkeypatch):
     assert_optimal(solve(*problem), *problem)
 
 
+@pytest.mark.slow
 def test_short_runs_get_past_a_degenerate_face(real_data):
     X, labels = load_svmlight_file(real_data / "libsvm" / "w8a.gz")
     rows = np.random.default_rng(1).permutation(len(labels))

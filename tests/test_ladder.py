@@ -172,6 +172,7 @@ def test_compact_rows_give_the_model_of_float64(dtype, form, model):
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.slow
 def test_compact_rows_are_not_copied(dtype):
     y = np.arange(200_000) % 2
     X = np.random.default_rng(0).integers(1, 100, size=(len(y), 40), dtype=np.uint8).repeat(4, 1)

@@ -147,6 +147,7 @@ def test_threads_do_not_change_the_model():
         assert np.array_equal(one.coef_, two.coef_)
 
 
+@pytest.mark.slow
 def test_float32_rows_with_wide_indices_are_not_copied():
     random = np.random.default_rng(0)
     parts = random.random(2_000_000, np.float32), np.tile(np.arange(200) * 50, 10_000)

@@ -274,6 +274,7 @@ def test_outliers_have_a_score_to_rank_by(run):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_real_tables(real_data):
     facts = leansvm.train(real_data / "tables" / "lending_club.csv.gz").facts
     assert facts["balanced_accuracy"] > 0.59 and facts["auc"] > 0.68

@@ -77,6 +77,12 @@ def newton(
         best, idle = found if gained else best, 0 if gained else idle + 1
         if found.gap <= aim or idle > _PATIENCE or iterations >= limit:
             if fresh:
+                if found.gap > aim and hessian:
+                    # A huge feature magnifies the rounding in b. A step for b alone takes it out.
+                    along = yield factored_step(partial(hessian.of, rates), gradient)
+                    b = responses(loss, Response(b - rates * along, 0.0), scores)[0]
+                    mended = judged(loss, Iterate(w, b, scores), w - design.combination(b, team))
+                    found = mended if mended.gap < found.gap else found
                 return found._replace(iterations=iterations)
             w = w if found.gap <= aim or found.objective < best.objective else best.w
             scores, fresh, idle = (yield w), True, idle if idle > _PATIENCE else 0
