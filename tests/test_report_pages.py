@@ -194,5 +194,5 @@ def test_a_browser_shows_the_pictures_and_the_labels_and_asks_for_nothing(run, b
         return canvas.getImageData(0, 0, 300, 200).data.filter(value => value < 200).length;
     }"""
     images = page.locator("img").all()
-    assert len(images) == 3
+    assert len(images) == 5
     assert all(image.get_attribute("alt") and image.evaluate(inked) > 1000 for image in images)

@@ -10,7 +10,7 @@ from leansvm.kernels.jit import compiled
 from leansvm.kernels.threads import Team
 from leansvm.solvers.coordinates import LOWER, REACH, SOFTNESS, TARGET, UPPER, B, Descent
 from leansvm.solvers.linear.design import Design
-from leansvm.solvers.linear.losses import Iterate, Loss, Solving, bounds, judged
+from leansvm.solvers.linear.losses import Loss, Position, Solving, bounds, judged
 
 # Sweeps allowed for the worst violation to halve.
 _PATIENCE = 30
@@ -27,12 +27,12 @@ _STIFFNESS = 0.03
 def descend(
     design: Design,
     loss: Loss,
-    point: Iterate,
+    point: Position,
     aim: float,
     limit: int,
     most_visits: float,
     team: Team,
-) -> Solving[Iterate]:
+) -> Solving[Position]:
     """Improve a point until its gap is at most `aim`, or another method should take over."""
     rows, every, square = design.rows, np.arange(design.count), design.bias**2
     rho = 2 * _STIFFNESS * rows.half_norms.mean() or 1.0
@@ -59,7 +59,7 @@ def descend(
                 best, deadline = descent.worst, descent.sweeps + _PATIENCE
             going = descent.sweeps < min(deadline, limit) and descent.visits < most_visits
         b, w[-1] = table[:, B].copy(), intercept / (design.bias or 1)
-        point = Iterate(w, b, (yield w), iterations=descent.sweeps)
+        point = Position(w, b, (yield w), iterations=descent.sweeps)
         point = judged(loss, point, w[-1:] - design.bias * b.sum())
         if point.gap <= aim:  # It is believed only with the sum made anew.
             return judged(loss, point, w - design.combination(b, team))
@@ -72,7 +72,7 @@ def descend(
 
 
 def _stretched(
-    design: Design, loss: Loss, point: Iterate, team: Team
+    design: Design, loss: Loss, point: Position, team: Team
 ) -> tuple[np.ndarray, np.ndarray]:
     """The best multiple of the weights and coefficients that a lower C has left."""
     if not len(used := np.flatnonzero(b := point.b)):

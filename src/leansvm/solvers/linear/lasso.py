@@ -13,7 +13,7 @@ from leansvm.kernels.threads import Team
 from leansvm.model.matrices import Matrix, as_dense, is_sparse
 from leansvm.solvers.coordinates import LOWER, REACH, TARGET, UPPER, B, Descent
 from leansvm.solvers.linear.design import Design
-from leansvm.solvers.linear.losses import Iterate, Loss, Solving, loss_and_slack
+from leansvm.solvers.linear.losses import Loss, Position, Solving, loss_and_slack
 from leansvm.solvers.linear.newton import Hessian, Response, factors_well, responses
 
 _LEAST_FEATURES, _FEW_FEATURES = 100, 400
@@ -25,8 +25,8 @@ _PATIENCE = 20
 
 
 def lasso(
-    design: Design, loss: Loss, point: Iterate, aim: float, limit: int, team: Team
-) -> Solving[Iterate]:
+    design: Design, loss: Loss, point: Position, aim: float, limit: int, team: Team
+) -> Solving[Position]:
     """Improve a point until its gap is at most `aim`, or its iterations reach the `limit`."""
     w, b, scores = point[:3]
     response, best, idle = Response(0 * b, 2.0), point, 0
@@ -40,7 +40,7 @@ def lasso(
         objective = np.abs(w).sum() + losses
         gap = (max(slack, 0) + np.abs(w).sum() - shrink * pull @ w) / objective
         gained = gap < best.gap / 1.1 or objective < best.objective * (1 - 1e-13)
-        point, idle = Iterate(w, b, scores, objective, gap, iterations), 0 if gained else idle + 1
+        point, idle = Position(w, b, scores, objective, gap, iterations), 0 if gained else idle + 1
         best = point if gained else best
         if gap <= aim or idle > _PATIENCE or iterations == limit:
             break

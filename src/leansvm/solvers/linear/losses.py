@@ -30,7 +30,7 @@ class Loss(NamedTuple):
     epsilon: float = 0.0
 
 
-class Iterate(NamedTuple):
+class Position(NamedTuple):
     """Weights, the coefficients that vouch for them, and their scores."""
 
     w: np.ndarray
@@ -42,7 +42,7 @@ class Iterate(NamedTuple):
     iterations: int = 0
 
 
-def judged(loss: Loss, point: Iterate, mismatch: np.ndarray) -> Iterate:
+def judged(loss: Loss, point: Position, mismatch: np.ndarray) -> Position:
     """The point with its objective and its gap, given what is not zero in w - X'b."""
     losses, slack = loss_and_slack(loss, point.scores, point.b)
     objective = point.w @ point.w / 2 + losses

@@ -18,7 +18,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from leansvm.kernels.jit import compiled, inlined, summing
 from leansvm.kernels.threads import Team
 from leansvm.solvers.linear.design import Design
-from leansvm.solvers.linear.losses import Iterate, Loss, Solving, bounds, judged
+from leansvm.solvers.linear.losses import Loss, Position, Solving, bounds, judged
 
 # Beyond this many features, no Hessian is formed.
 _MOST_FACTORED = 2500
@@ -60,8 +60,8 @@ def factors_well(design: Design) -> bool:
 
 
 def newton(
-    design: Design, loss: Loss, point: Iterate, aim: float, limit: int, team: Team
-) -> Solving[Iterate]:
+    design: Design, loss: Loss, point: Position, aim: float, limit: int, team: Team
+) -> Solving[Position]:
     """Improve a point until its gap is at most `aim`, or its iterations reach the `limit`."""
     w, b, scores, *_, iterations = point
     scale = np.sqrt(np.average(loss.targets**2, weights=loss.costs)) or 1.0
@@ -72,7 +72,7 @@ def newton(
         last, (b, rates) = b, responses(loss, response, scores)
         # The sum is kept up by its changes, and made anew before a gap is believed.
         combined = design.combination(b - last * (not fresh), team) + combined * (not fresh)
-        found = judged(loss, Iterate(w, b, scores), gradient := w - combined)
+        found = judged(loss, Position(w, b, scores), gradient := w - combined)
         gained = found.gap < best.gap / 1.1 or found.objective < best.objective * (1 - 1e-13)
         best, idle = found if gained else best, 0 if gained else idle + 1
         if found.gap <= aim or idle > _PATIENCE or iterations >= limit:
@@ -81,7 +81,7 @@ def newton(
                     # A huge feature magnifies the rounding in b. A step for b alone takes it out.
                     along = yield factored_step(partial(hessian.of, rates), gradient)
                     b = responses(loss, Response(b - rates * along, 0.0), scores)[0]
-                    mended = judged(loss, Iterate(w, b, scores), w - design.combination(b, team))
+                    mended = judged(loss, Position(w, b, scores), w - design.combination(b, team))
                     found = mended if mended.gap < found.gap else found
                 return found._replace(iterations=iterations)
             w = w if found.gap <= aim or found.objective < best.objective else best.w

@@ -10,7 +10,7 @@ from leansvm.kernels.threads import Team, one_blas_thread
 from leansvm.solvers.linear.design import Design
 from leansvm.solvers.linear.dual import descend
 from leansvm.solvers.linear.lasso import lasso
-from leansvm.solvers.linear.losses import Iterate, Loss, Solving
+from leansvm.solvers.linear.losses import Loss, Position, Solving
 from leansvm.solvers.linear.newton import factors_well, newton
 
 # The most functions in work at once, and the most rows that they have together.
@@ -73,9 +73,9 @@ def _path(
     design: Design, make_loss: Callable[[], Loss], goals: Goals, team: Team, planes: list[Separator]
 ) -> Solving[None]:
     unit = make_loss()
-    point = Iterate(np.zeros(design.width), np.zeros(design.count), np.zeros(design.count))
+    point = Position(np.zeros(design.width), np.zeros(design.count), np.zeros(design.count))
     for C in goals.Cs:
-        loss, point = unit._replace(costs=C * unit.costs), Iterate(*point[:3])
+        loss, point = unit._replace(costs=C * unit.costs), Position(*point[:3])
         aim = goals.aim(loss.squared and not goals.l1)
         method = lasso if goals.l1 else _ridge
         point = yield from method(design, loss, point, aim, goals.max_iter, team)
@@ -83,8 +83,8 @@ def _path(
 
 
 def _ridge(
-    design: Design, loss: Loss, point: Iterate, aim: float, limit: int, team: Team
-) -> Solving[Iterate]:
+    design: Design, loss: Loss, point: Position, aim: float, limit: int, team: Team
+) -> Solving[Position]:
     """Coordinate descent, for as long as it is likely to be cheaper than Newton's method."""
     width, count = design.width, design.count
     if limit and width > _NARROW:
