@@ -176,6 +176,13 @@ def test_a_rare_class_gets_weights_without_a_look_at_the_test_rows():
     assert plain["balanced_accuracy"] == facts["weighing"]["none"]["balanced_accuracy"]
 
 
+def test_a_search_for_a_rare_class_is_scored_on_all_rows(monkeypatch):
+    monkeypatch.setattr("leansvm.workflows.steps.evaluation.MAX_NESTED", 0)
+    facts = leansvm.train(rows := rare(), tune=True, gamma=0.1, class_weight="balanced").facts
+    assert (facts["evaluation"], facts["n_evaluated"]) == ("cross-validated", len(rows))
+    assert facts["tuning"]["n_rows"] == len(rows) and facts["auc"] > 0.7
+
+
 def test_weights_are_not_taken_for_noise():
     frame = noise(600).assign(label=np.arange(600) % 10 == 0)
     assert leansvm.train(frame).facts["class_weight"] is None

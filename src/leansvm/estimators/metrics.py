@@ -33,12 +33,14 @@ class Answers(NamedTuple):
         cls, model: Any, X: Any, truth: np.ndarray, classes: np.ndarray | None, scored: bool
     ) -> Answers:
         """Those of a model, which may know only some of the `classes`."""
-        predicted, scores = model.predict(X), None
         if classes is None:
-            return cls(truth, predicted)
-        if scored:
-            scores = np.full((len(predicted), len(classes)), -1e100)
-            scores[:, places_of(model.classes_, classes)] = class_scores(model, X)
+            return cls(truth, model.predict(X))
+        if not scored:
+            return cls(truth, places_of(model.predict(X), classes))
+        own = class_scores(model, X)
+        scores = np.full((len(own), len(classes)), -1e100)
+        scores[:, places_of(model.classes_, classes)] = own
+        predicted = classes_by(own, model, X)
         return cls(truth, places_of(predicted, classes), scores)
 
     @classmethod
@@ -79,6 +81,13 @@ def class_scores(model: Any, X: Any) -> np.ndarray:
     if getattr(svm := steps_of(model)[-1], "decision_function_shape", None) == "ovo":
         return svm._contests.votes(scores, graded=True)
     return scores
+
+
+def classes_by(scores: np.ndarray, model: Any, X: Any) -> np.ndarray:
+    """`model.predict(X)`, without a second pass if the `class_scores` of X settle it."""
+    if scores.shape[1] > 2 or hasattr(model, "predict_proba") or not scores.all():
+        return model.predict(X)
+    return model.classes_[scores.argmax(axis=1)]
 
 
 class Judge(NamedTuple):

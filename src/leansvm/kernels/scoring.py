@@ -208,7 +208,8 @@ class _Expansion:
             return None
         columns = self._coarse[0] if coarse else self._single
         sums = self._apply(rows, np.arange(len(bounds)), columns, self._weights, team)
-        return np.nan_to_num(sums, copy=False, nan=0, posinf=0, neginf=0), bounds
+        sums[~np.isfinite(sums)] = 0
+        return sums, bounds
 
     def _rounding(self, rows: Rows, like: np.ndarray) -> np.ndarray:
         """For each row, the bound on its error if the weights have a length of 1."""

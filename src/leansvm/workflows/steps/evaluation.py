@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from leansvm.estimators.fitting.progress import steps_bar
 from leansvm.estimators.metrics import STRETCHES, Answers
+from leansvm.estimators.pipelines import MAX_ROWS
 from leansvm.files import Dataset
 from leansvm.workflows.options.common import Task
 from leansvm.workflows.steps import models
@@ -18,6 +19,9 @@ from leansvm.workflows.steps.measures import Evaluation, flagged
 MAX_CROSS_VALIDATED = 5000
 # Each fold repeats the whole search.
 MAX_NESTED = 1000
+# A fifth of a weighted class of fewer rows gives too rough a score to judge a search by. Five
+# searches on this share of the rows then cost as much as one on a fifth less than all.
+_RARE, _SEARCHED = 1000, 0.4
 
 #: A model of some rows, and their places among all.
 type Near = tuple[Pipeline, np.ndarray] | None
@@ -43,6 +47,10 @@ def validated(plan: models.Plan, data: Dataset) -> tuple[Evaluation, Near]:
         plan = plan._replace(fit=models.fit_in_memory)
     elif len(splitter.strata) <= (MAX_NESTED if options.searches else MAX_CROSS_VALIDATED):
         kind, splits = "cross-validated", splitter.folds(least)
+    elif options.searches and plan.class_weight and _rarest(splitter.strata) < _RARE:
+        kind, splits = "cross-validated", splitter.folds(least)
+        rows = min(len(splitter.strata), options.tune_rows or MAX_ROWS)
+        plan = plan._replace(options=replace(options, tune_rows=max(10, int(_SEARCHED * rows))))
     else:
         kind, splits = "held-out", splitter.held_out(least)
     if not splits:
@@ -65,3 +73,7 @@ def validated(plan: models.Plan, data: Dataset) -> tuple[Evaluation, Near]:
     )
     blocks = splitter.take(np.concatenate([test for _, test in splits])).blocks(STRETCHES)
     return Evaluation(options.task, plan.aim, answers, kind, blocks, trials), (trials[-1][0], train)
+
+
+def _rarest(labels: np.ndarray) -> int:
+    return np.unique(labels, return_counts=True)[1].min()

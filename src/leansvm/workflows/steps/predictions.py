@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from leansvm.estimators.metrics import Answers, class_scores, places_of
+from leansvm.estimators.metrics import Answers, class_scores, classes_by, places_of
 from leansvm.estimators.steps import steps_of
 from leansvm.files import Dataset
 from leansvm.files.labels import label_texts, plain_labels, spelt
@@ -25,7 +25,11 @@ class Predictions:
 
     def __init__(self, model: Any, task: Task, data: Dataset, spellings: dict[Any, str]) -> None:
         self._model, self._task, self._data, self._spellings = model, task, data, spellings
-        self._predicted, self._calibrated = model.predict(data.X), hasattr(model, "predict_proba")
+        self._calibrated = hasattr(model, "predict_proba")
+        scored = task == Task.classify and data.y is not None and len(model.classes_) == 2
+        self._predicted = (
+            classes_by(self._scores, model, data.X) if scored else model.predict(data.X)
+        )
 
     @cached_property
     def _scores(self) -> np.ndarray:
