@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,6 +48,11 @@ def run(tmp_path, monkeypatch, capsys):
         return Result(exit.value.code, out, re.sub("leansvm: compiling .*\n", "", err))
 
     return run
+
+
+def program(name):
+    """The path of a program, without which the test is skipped."""
+    return shutil.which(name) or pytest.skip(f"{name} is not installed")
 
 
 @pytest.fixture(scope="module")

@@ -20,7 +20,7 @@ def self_contained_commands(page):
     """The commands that need no file of the user's, no download and no server."""
     lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
     commands = [shlex.split(line, comments=True)[1:] for line in lines if line[:8] == "leansvm "]
-    own = {"digits", "gaussian", "digits.model"}
+    own = {"digits", "gaussian", "digits.model", "small.model"}
     return [words for words in commands if words[1] in own and words[0] != "sensor"]
 
 

@@ -133,8 +133,8 @@ def test_compiled_functions_return_only_numbers():
                 assert names <= {"None", "bool", "int", "float", "tuple"}, (path, node.name)
 
 
-LAYERS = ["cli", "workflows", "report", "fleet", "formats", "files", "selection", "estimators"]
-LAYERS += ["cluster", "solvers", "kernels", "model"]
+LAYERS = ["cli", "workflows", "report", "fleet", "formats", "files", "selection"]
+LAYERS += ["compression", "estimators", "cluster", "solvers", "kernels", "model"]
 # These modules import nothing of ours.
 ANYWHERE = ["exports", "words", "__version__"]
 
@@ -151,7 +151,7 @@ def test_imports_point_down_the_layers():
                     assert package != "leansvm" or layer in LAYERS[rank:] + ANYWHERE, (path, layer)
                     assert package != "sklearn" or rank <= LAYERS.index("estimators"), path
                     assert package != "typer" or rank == 0, path
-                    assert (package, layer) != ("sklearn", "svm"), path
+                    assert (package, layer) != ("sklearn", "svm") or path.stem == "scikit_learn"
 
 
 def test_each_class_has_a_name_of_its_own():

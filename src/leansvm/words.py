@@ -26,3 +26,10 @@ def quoted(names: Iterable[str]) -> str:
 def percent(share: float | None) -> str:
     """An accuracy as text."""
     return "-" if share is None else f"{share:.2%}"
+
+
+def in_bytes(count: float) -> str:
+    """A size as text. A kB is 1,000 bytes."""
+    if count < 1000:
+        return f"{count:.0f} bytes"
+    return f"{count / 1e3:,.1f} kB" if count < 1e6 else f"{count / 1e6:,.1f} MB"

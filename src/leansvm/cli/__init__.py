@@ -17,7 +17,7 @@ from leansvm.cli.options import as_command
 from leansvm.cli.output import note, one_line_warnings
 from leansvm.cli.sensor import sensor
 from leansvm.cli.workflow import workflow_command
-from leansvm.workflows import WORKFLOWS
+from leansvm.workflows import COMMANDS
 
 app = typer.Typer(
     help="Exact support vector machines, several times faster.",
@@ -27,7 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for name, module in WORKFLOWS.items():
+for name, module in COMMANDS.items():
     app.command(name)(workflow_command(import_module(f"leansvm.workflows.{module}").run))
 for command in hub, sensor:
     app.command()(as_command(command))

@@ -18,7 +18,7 @@ from leansvm.kernels.scoring import Scorer
 from leansvm.kernels.threads import Team
 from leansvm.model.kernel import Kernel
 from leansvm.model.machine import Machine
-from leansvm.model.matrices import Matrix, is_sparse, stacked
+from leansvm.model.matrices import Matrix, squared_lengths, stacked
 from leansvm.solvers.chance import chance
 from leansvm.solvers.pool import distinct, underestimate
 from leansvm.solvers.problem import Problem, Survey, count_violators, survey, widest_ends
@@ -84,8 +84,7 @@ class Terms(Parcel):
         if self.kernel.name == "linear":
             sums, bounds = (X @ self.X[0])[rows], np.full(len(rows), np.inf)
             if not error:  # To check all rows costs no more than to check one, so that can wait.
-                squares = X.power(2).sum(axis=1) if is_sparse(X) else np.vecdot(X, X)
-                bounds = np.sqrt(np.ravel(squares)[rows]) * self.error * (1 + X.shape[1] ** 0.5)
+                bounds = np.sqrt(squared_lengths(X)[rows]) * self.error * (1 + X.shape[1] ** 0.5)
         else:
             used, repeats = distinct(rows)
             machine = Machine(self.kernel, self.X, sparse.csr_array(self.by[:, None]), np.zeros(1))

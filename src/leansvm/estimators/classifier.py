@@ -1,4 +1,4 @@
-"""What the kernel classifiers share: binary problems from many classes, and classes from scores."""
+"""What the kernel classifiers share: binary problems from many classes."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
@@ -6,13 +6,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from scipy.special import log_expit
-from sklearn.base import ClassifierMixin
-from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
-from sklearn.utils.metaestimators import available_if
 
-from leansvm.estimators.dask.input import ScoresDask, belongs_on_cluster, fit_on_cluster, lazy
+from leansvm.estimators.dask.input import belongs_on_cluster, fit_on_cluster
+from leansvm.estimators.deciding import Deciding
 from leansvm.estimators.fitting import calibration
 from leansvm.estimators.fitting import validation as check
 from leansvm.estimators.fitting.binary import (
@@ -41,7 +38,7 @@ class Calibrated(NamedTuple):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class KernelClassifier(ScoresDask, ClassifierMixin, KernelEstimator):
+class KernelClassifier(Deciding, KernelEstimator):
     """The base of `SVC` and `NuSVC`, which differ in how they solve one binary problem."""
 
     probability: bool = False
@@ -168,7 +165,7 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelEstimator):
             calibration.fit_sigmoid(scores[own, k], signs, rows.weights[own], rows.costs[own])
             for k, (own, signs, _) in enumerate(rows.binaries(self._contests))
         ]
-        self.calibration_: np.ndarray | None = np.array(sigmoids)
+        self.calibration_ = np.array(sigmoids)
 
     def _assemble(
         self, X: Any, codes: np.ndarray, parts: dict[int, Calibrated], solved: Bulk | None = None
@@ -201,72 +198,6 @@ class KernelClassifier(ScoresDask, ClassifierMixin, KernelEstimator):
         codes = np.repeat(np.arange(len(self.classes_)), self.n_support_)
         return self._contests.weights(as_dense(self.dual_coef_), codes)
 
-    def _log_probabilities(self, scores: np.ndarray) -> np.ndarray:
-        assert self.calibration_ is not None
-        with np.errstate(over="ignore"):  # A class without weight has the lowest score there is.
-            odds = scores * self.calibration_[:, 0] + self.calibration_[:, 1]
-        if len(self.classes_) == 2:
-            return log_expit(odds * [-1, 1])
-        if self._contests.pairwise:
-            return calibration.coupled(odds, self.n_support_ > 0)
-        return calibration.against_rest(odds)
-
-    def _class_scores(self, scores: np.ndarray, graded: bool = True) -> np.ndarray:
-        """A score for each class, the highest for the predicted one."""
-        if self.calibration_ is None:
-            return self._contests.votes(scores, graded)
-        logs, weights = self._log_probabilities(scores), self.calibration_weights_
-        return logs if weights is None else logs + np.log(np.maximum(weights, 1e-300))
-
-    @lazy
-    def decision_function(self, X: RowsLike) -> np.ndarray:
-        """Score rows. With two classes, a positive score stands for the second.
-
-        With `probability=True` the scores are calibrated: log odds for two classes or for pairs,
-        and else log probabilities. Class weights multiply the probabilities first.
-        """
-
-        def shape(scores: np.ndarray) -> np.ndarray:
-            contests, two = self._contests, len(self.classes_) == 2
-            if not two and not (self.decision_function_shape == "ovo" and contests.pairwise):
-                return self._class_scores(scores)
-            if self.calibration_ is not None:
-                logs = self._class_scores(scores)
-                scores = logs[:, contests.pairs[0]] - logs[:, contests.pairs[1]]
-            return scores[:, 0] if two else scores
-
-        return self._score(X, shape)
-
-    @lazy
-    def predict(self, X: RowsLike) -> np.ndarray:
-        """Return the class of each row."""
-        if self.break_ties and self.decision_function_shape == "ovo":
-            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-
-        def choose(scores: np.ndarray) -> np.ndarray:
-            if len(self.classes_) == 2 and self.calibration_ is None:  # The same, sooner.
-                return self.classes_.take(scores[:, 0] >= 0)
-            return self.classes_.take(self._class_scores(scores, bool(self.break_ties)).argmax(1))
-
-        plain = getattr(self, "calibration_", None) is None
-        return self._score(
-            X, choose, (lambda scores: self._contests.leads(scores)) if plain else None
-        )
-
-    def _wants_probability(self) -> bool:
-        if not self._calibrates:
-            raise AttributeError("predict_proba is not available when probability=False")
-        return True
-
-    @available_if(_wants_probability)
-    @lazy
-    def predict_log_proba(self, X: RowsLike) -> np.ndarray:
-        """Return the logarithms of `predict_proba`."""
-        if getattr(self, "calibration_", None) is None:
-            raise NotFittedError("Probabilities need a model that is fitted with probability=True.")
-        return self._score(X, self._log_probabilities)
-
-    @available_if(_wants_probability)
-    def predict_proba(self, X: RowsLike) -> np.ndarray:
-        """Return each class's probability. `predict` takes the largest times its class weight."""
-        return np.exp(self.predict_log_proba(X))
+    @property
+    def _present(self) -> np.ndarray:
+        return self.n_support_ > 0

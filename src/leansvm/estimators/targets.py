@@ -8,7 +8,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags, check_array, column_or_1d, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from leansvm.estimators.dask.input import check_columns, cluster_module, is_dask
+from leansvm.estimators.dask.input import check_columns, is_dask
+from leansvm.estimators.extras import with_extra
 from leansvm.estimators.fitting import validation as check
 from leansvm.model.matrices import RowsLike
 
@@ -54,7 +55,7 @@ class StandardTargets(RegressorMixin, BaseEstimator):
         """Fit the model. A row's weight has the effect of repeating it that many times."""
         if is_dask(X):
             check_columns(self, X, reset=True)
-            y, weights = cluster_module(_CLUSTER_DATA).as_array(y), sample_weight
+            y, weights = with_extra("dask", _CLUSTER_DATA).as_array(y), sample_weight
             mean = np.average(y, weights=weights).compute()
             spread = np.average((y - mean) ** 2, weights=weights).compute() ** 0.5
         else:

@@ -20,7 +20,7 @@ _DESCRIPTION = "model.json"
 _CHECKSUM_LENGTH = 64
 
 
-def write(model: BaseEstimator, metadata: dict[str, Any]) -> memoryview:
+def write(model: BaseEstimator, metadata: dict[str, Any], name: str) -> memoryview:
     if isinstance(model, LibsvmEstimator):
         raise ValueError("a model read from a LIBSVM file can be saved only with format='libsvm'")
     arrays: list[np.ndarray] = []

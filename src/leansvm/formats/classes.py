@@ -28,7 +28,7 @@ def _require_numbers(
 ) -> None:
     value = getattr(model, name)
     may_be_sparse = name in ("support_vectors_", "dual_coef_", "coef_") and (
-        hasattr(model, "kernel") or hasattr(model, "sparsify")
+        any(hasattr(model, sign) for sign in ("kernel", "kernel_", "sparsify"))
     )
     if shape:
         _require(isinstance(value, np.ndarray) or (may_be_sparse and sparse.issparse(value)), name)
@@ -63,9 +63,13 @@ def _check_support(model: Any, n_groups: int) -> int:
 
 def _check_classes(model: Any) -> int:
     """Return the number of classes."""
+    _require_numbers(model, "class_weight_", n_classes := _check_labels(model))
+    return n_classes
+
+
+def _check_labels(model: Any) -> int:
     _require(isinstance(model.classes_, np.ndarray) and model.classes_.ndim == 1, "classes_")
     n_classes = len(model.classes_)
-    _require_numbers(model, "class_weight_", n_classes)
     _require(n_classes >= 2 and np.unique(model.classes_).shape == (n_classes,), "classes_")
     return n_classes
 
@@ -113,12 +117,36 @@ def _check_kernel_classifier(model: Any) -> None:
     n_lines, n_outputs = model._contests.n_lines, len(model._contests)
     _check_kernel_machine(model, n_classes, n_lines, n_outputs)
     _check_margins(model, n_outputs)
+    _check_calibration(model, n_outputs)
+
+
+def _check_calibration(model: Any, n_outputs: int) -> None:
     if model.calibration_weights_ is not None:
-        _require_numbers(model, "calibration_weights_", n_classes)
+        _require_numbers(model, "calibration_weights_", len(model.classes_))
         _require((model.calibration_weights_ >= 0).all(), "calibration_weights_")
     if model.calibration_ is not None:
         _require_numbers(model, "calibration_", n_outputs, 2)
         _require((model.calibration_[:, 0] >= 0).all(), "calibration_")
+
+
+def _check_compressed(model: Any) -> None:
+    check_parameters(model, model._rules)
+    name, gamma, coef0, degree = model.kernel_
+    _require(name in ("linear", "poly", "rbf", "sigmoid"), "kernel_")
+    _require(type(degree) is int and 0 <= degree <= 2**31, "kernel_")
+    _require(0 <= gamma < np.inf and np.isfinite(coef0), "kernel_")
+    n_outputs = 1
+    if is_classifier(model):
+        _require(model.multi_class_ in ("ovo", "ovr"), "multi_class_")
+        _require(isinstance(model.break_ties_, bool), "break_ties_")
+        _require_numbers(model, "present_", _check_labels(model), kinds="b")
+        _check_calibration(model, n_outputs := len(model._contests))
+    for count in model.n_vectors_, model.n_original_vectors_, model.n_checked_, *model.shape_fit_:
+        _require(type(count) is int and count >= 0, "a count of vectors or rows")
+    _require_numbers(model, "agreement_")
+    _require_numbers(model, "support_vectors_", model.n_vectors_, model.n_features_in_)
+    _require_numbers(model, "dual_coef_", n_outputs, model.n_vectors_)
+    _require_numbers(model, "intercept_", n_outputs)
 
 
 def _check_standard_targets(model: Any) -> None:
@@ -190,6 +218,10 @@ CLASSES: dict[str, tuple[str, Callable[[Any], None]]] = {
     "L1SVC": ("leansvm", _check_l1svc),
     "LinearSVC": ("leansvm", _check_linear),
     "LinearSVR": ("leansvm", _check_linear),
+    **dict.fromkeys(
+        ["CompressedSVC", "CompressedSVR", "CompressedOneClassSVM"],
+        ("leansvm.compression.estimators", _check_compressed),
+    ),
     "StandardTargets": ("leansvm.estimators.targets", _check_standard_targets),
     "AutoScaler": ("leansvm.estimators.scaling", _check_auto_scaler),
     "TableEncoder": ("leansvm.files.tables.encoder", _check_table_encoder),

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from leansvm.files.storage import write_atomically
-from leansvm.formats import FORMATS
+from leansvm.formats import FORMATS, LOADABLE
 
 
 class ModelFile(NamedTuple):
@@ -42,15 +42,16 @@ def save(
         An existing file is replaced only once the new one is complete.
     metadata : dict, optional
         Plain values to keep with the model.
-    format : {"leansvm", "libsvm"}, default="leansvm"
+    format : {"leansvm", "libsvm", "onnx", "c", "python"}, default="leansvm"
         "libsvm" is the text that LIBSVM's svm-predict reads, with the scaling folded into the
         model. It keeps no metadata, but numbers features from ``metadata["first_index"]``, or 1.
+        The last three run without leansvm, and cannot be loaded. docs/small-models.md has them.
 
     Raises
     ------
     ValueError
         If the model is not fitted, or holds another class or a callable kernel, or if the
-        format cannot express it exactly.
+        format cannot express it.
 
     Examples
     --------
@@ -62,8 +63,8 @@ def save(
     if not isinstance(model, BaseEstimator):
         raise TypeError(f"save(model, path) needs an estimator first, not {type(model).__name__}")
     if format not in FORMATS:
-        raise ValueError(f"format must be {' or '.join(map(repr, FORMATS))}, not {format!r}")
-    write_atomically(Path(path), _module(format).write(model, metadata or {}))
+        raise ValueError(f"format must be one of {', '.join(map(repr, FORMATS))}, not {format!r}")
+    write_atomically(Path(path), _module(format).write(model, metadata or {}, Path(path).name))
 
 
 def load(path: str | PathLike[str]) -> BaseEstimator:
@@ -103,9 +104,8 @@ def opened(model: str | PathLike[str] | BaseEstimator) -> ModelFile:
     if not isinstance(model, str | PathLike):
         raise TypeError("the model must be a path or a fitted estimator, such as result.model")
     content = Path(model).read_bytes()
-    for format in FORMATS:
-        module = _module(format)
-        if hasattr(module, "recognises") and module.recognises(content):
+    for format in LOADABLE:
+        if (module := _module(format)).recognises(content):
             try:
                 return module.read(content)._replace(format=format)
             except ValueError as error:

@@ -105,6 +105,14 @@ class Contests:
         dual_coef[rivals - (rivals > own), entries.row] = entries.data
         return dual_coef
 
+    def owners(self, weights: sparse.csr_array) -> np.ndarray:
+        """For pairs: the class that each vector speaks for, or 0 if it has no weight."""
+        entries, codes = weights.tocoo(), np.zeros(weights.shape[0], int)
+        (positive, negative), used = self.pairs, entries.data != 0
+        sides = np.where(entries.data > 0, positive[entries.col], negative[entries.col])
+        codes[entries.row[used]] = sides[used]
+        return codes
+
     def votes(self, scores: np.ndarray, graded: bool = False) -> np.ndarray:
         """A figure for each class, the highest for the winner. A tie goes to the first.
 
@@ -121,6 +129,18 @@ class Contests:
             return votes
         confidence = self._balance(scores, np.float64)
         return votes + confidence / (3 * (np.abs(confidence) + 1))
+
+    def worst(self, scores: np.ndarray) -> np.ndarray:
+        """For each of many classes, its lowest score in any of its problems."""
+        if not self.pairwise:
+            return scores
+        found = np.full((self.n_classes, len(scores)), np.inf)
+        lines, stop = np.ascontiguousarray(scores.T), 0
+        for first in range(self.n_classes - 1):
+            own = lines[stop : (stop := stop + self.n_classes - 1 - first)]
+            found[first] = np.minimum(found[first], own.min(axis=0))
+            found[first + 1 :] = np.minimum(found[first + 1 :], -own)
+        return found.T
 
     def leads(self, scores: np.ndarray) -> np.ndarray:
         """For each row, how far all scores may move while the winner stays. It may be negative."""

@@ -39,6 +39,10 @@ def moved(X: Matrix, origin: np.ndarray) -> Matrix:
     return sparse.csr_array(X) - sparse.csr_array(origin[None])[np.zeros(X.shape[0], int)]
 
 
+def squared_lengths(X: Matrix) -> np.ndarray:
+    return np.ravel(X.multiply(X).sum(axis=1)) if is_sparse(X) else np.vecdot(X, X)
+
+
 def extremes(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and the highest value of each column."""
     low, high = (np.ravel(as_dense(end)).astype(float) for end in (X.min(axis=0), X.max(axis=0)))

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from leansvm.estimators.dask.input import cluster_module, is_dask
+from leansvm.estimators.dask.input import is_dask
+from leansvm.estimators.extras import with_extra
 from leansvm.estimators.fitting import validation as check
 from leansvm.estimators.linear import LinearSVC
 from leansvm.estimators.svc import SVC
@@ -89,7 +90,7 @@ class WholeSelector(ModelSelector):
         if not is_dask(X) or isinstance(self.estimator, LinearSVC):
             return super().fit(X, y)
         self._check_parameters()
-        cluster = cluster_module("leansvm.selection.on_cluster")
+        cluster = with_extra("dask", "leansvm.selection.on_cluster")
         with cluster.partitioned(self, X, y, None) as data:
             self._fit_source(cluster.OnCluster(data))
         return self
@@ -99,7 +100,7 @@ class WholeSelector(ModelSelector):
         if not is_dask(X):
             return super().fit_resample(X, y)
         places = self.fit(X, y).sample_indices_
-        cluster = cluster_module("leansvm.selection.on_cluster")
+        cluster = with_extra("dask", "leansvm.selection.on_cluster")
         return cluster.computed(X, places), cluster.computed(y, places)
 
     def _fit(self, X: Matrix, labels: check.Labels) -> None:

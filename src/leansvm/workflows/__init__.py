@@ -4,7 +4,7 @@ Each module has its options, and a function `run` that returns a `Result`. They 
 scikit-learn and Numba inside functions, so that ``--help`` is quick.
 """
 
-#: Each command, and its module here, whose function of the same name `leansvm` exports.
+#: Commands, each with its module here, whose function of the same name `leansvm` exports.
 WORKFLOWS = {
     "train": "train",
     "predict": "evaluate",
@@ -13,3 +13,5 @@ WORKFLOWS = {
     "compare": "compare",
     "simulate": "simulate",
 }
+#: All of them. In Python, the last two are `compress` and `save`.
+COMMANDS = WORKFLOWS | {"compress": "compress", "export": "export"}

@@ -29,7 +29,7 @@ def run(model: ModelArgument) -> Result:
     facts = facts_of(fitted)
     facts["format_version"] = version
     rows = summarise(facts, metadata.get("first_index"))
-    if "classes" in facts:
+    if "n_support_per_class" in facts:
         counts = zip(facts["classes"], facts["n_support_per_class"], strict=True)
         rows["Support vectors"] += f" ({listing(f'{label}: {size:,}' for label, size in counts)})"
         rows |= margin_lines(facts)

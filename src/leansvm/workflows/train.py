@@ -42,7 +42,7 @@ def train(source: Source, y: Source = None, **options: object) -> Result:
 
 def run(source: DataArgument, options: TrainOptions) -> Result:
     """Train a model and report how good it is."""
-    from leansvm.estimators.dask.input import cluster_module
+    from leansvm.estimators.extras import with_extra
     from leansvm.formats.saving import save
     from leansvm.workflows.steps import libsvm_format, models
     from leansvm.workflows.steps.data import read_training
@@ -61,7 +61,9 @@ def run(source: DataArgument, options: TrainOptions) -> Result:
     if options.scheduler is None:
         rows = nullcontext((read_training(source, options, options.task), models.fit_in_memory))
     else:
-        rows = cluster_module("leansvm.workflows.cluster.scheduler").training_rows(source, options)
+        rows = with_extra("dask", "leansvm.workflows.cluster.scheduler").training_rows(
+            source, options
+        )
     with rows as (data, fit):
         check_output(output, data.files)
         check_report(options.report, data.files, [output])

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from leansvm.estimators.extras import with_extra
 from leansvm.estimators.fitting import validation as check
 
 
@@ -29,23 +30,11 @@ def belongs_on_cluster(model: Any, X: Any) -> bool:
         return False
 
 
-def cluster_module(name: str) -> Any:
-    """Import a module of ours that needs the extra."""
-    try:
-        return import_module(name)
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            f"Training on a cluster needs the extra 'dask', and {error.name} is missing. In a "
-            "clone of leansvm, run: pip install '.[dask]'",
-            name=error.name,
-        ) from error
-
-
 @check.in_one_step
 def fit_on_cluster(model: Any, recipe: str, X: Any, y: Any, sample_weight: Any) -> Any:
     """Fit by the function of `fits` that is named."""
     check.check_parameters(model, model._rules)
-    fits = cluster_module("leansvm.estimators.dask.fits")
+    fits = with_extra("dask", "leansvm.estimators.dask.fits")
     with fits.partitioned(model, X, y, sample_weight) as data:
         getattr(fits, recipe)(model, data)
         model.traffic_ = dict(data.session.traffic)

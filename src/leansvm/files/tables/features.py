@@ -15,8 +15,8 @@ from leansvm.model.affine import Affine, Moments
 
 type Rule = dict[str, Any]
 
-_DAY = 86400
-_WEEK, _YEAR = 7 * _DAY, round(365.2425 * _DAY)
+DAY = 86400
+_WEEK, _YEAR = 7 * DAY, round(365.2425 * DAY)
 _SAMPLE = 10_000
 _FEW_CATEGORIES = 20
 # A spelling is a slip if another of the same word is this many times as common.
@@ -31,14 +31,14 @@ def _on_circle(wave: np.ufunc, period: int) -> Callable[[np.ndarray], np.ndarray
     )
 
 
-_CYCLES = {"time of day": _DAY, "day of week": _WEEK, "season": _YEAR}
+CYCLES = {"time of day": DAY, "day of week": _WEEK, "season": _YEAR}
 DATE_PARTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "days": lambda seconds: seconds / _DAY,
+    "days": lambda seconds: seconds / DAY,
     # 1 January 1970 was a Thursday.
-    "weekend": lambda seconds: (seconds // _DAY + 3) % 7 >= 5,
+    "weekend": lambda seconds: (seconds // DAY + 3) % 7 >= 5,
     **{
         f"{cycle}, {wave.__name__}": _on_circle(wave, period)
-        for cycle, period in _CYCLES.items()
+        for cycle, period in CYCLES.items()
         for wave in (np.sin, np.cos)
     },
 }
@@ -96,8 +96,8 @@ def _learn_dates(seconds: np.ndarray) -> Rule:
     if 0 < DATE_PARTS["weekend"](seconds).mean() < 1:
         parts.append("weekend")
     seen = {
-        "time of day": np.ptp(seconds % _DAY) > 3600,
-        "day of week": last - first >= 2 * _WEEK and np.ptp(seconds // _DAY % 7) > 0,
+        "time of day": np.ptp(seconds % DAY) > 3600,
+        "day of week": last - first >= 2 * _WEEK and np.ptp(seconds // DAY % 7) > 0,
         "season": last - first >= 1.5 * _YEAR,
     }
     parts += [part for part in DATE_PARTS if seen.get(part.partition(",")[0])]

@@ -18,6 +18,7 @@ from leansvm.estimators.fitting import validation as check
 from leansvm.formats.libsvm.text import LibsvmModel
 from leansvm.kernels.scoring import Scorer
 from leansvm.kernels.threads import Team, thread_count
+from leansvm.model.contests import Contests
 from leansvm.model.machine import Machine
 from leansvm.model.matrices import RowsLike, as_dense, well_formed
 
@@ -149,6 +150,10 @@ class LibsvmClassifier(ClassifierMixin, LibsvmEstimator):
     @property
     def classes_(self) -> np.ndarray:
         return np.sort(self.model.labels)
+
+    @property
+    def _contests(self) -> Contests:
+        return self.model.contests
 
     def predict(self, X: RowsLike) -> np.ndarray:
         """Return the class of each row. A tie goes to the class that the file names first."""

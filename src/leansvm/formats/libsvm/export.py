@@ -2,23 +2,19 @@
 
 from dataclasses import replace
 from numbers import Real
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
-from leansvm.estimators.scaling import AutoScaler
 from leansvm.estimators.single_output import BOUNDARY
-from leansvm.estimators.steps import is_pca
-from leansvm.estimators.targets import StandardTargets
-from leansvm.formats.classes import check_consistent, find_class, to_keep
+from leansvm.formats.classes import check_consistent, find_class
 from leansvm.formats.libsvm.estimators import LibsvmEstimator
 from leansvm.formats.libsvm.text import INT_LIMIT, SVM_TYPES, LibsvmModel
+from leansvm.formats.parts import Inexpressible, Parts, stage_of
 from leansvm.model.affine import Affine
+from leansvm.model.machine import Machine
 
 
 def to_libsvm(model: BaseEstimator, first_index: int | None) -> LibsvmModel:
@@ -54,38 +50,19 @@ def _refuse(reason: str, remedy: str) -> NoReturn:
 
 def _fold(model: BaseEstimator) -> LibsvmModel:
     """The model on raw rows, with column j of its vectors for column j of the rows."""
-    if type(model) is Pipeline:
-        *before, last = _steps(model)
-        folded = _fold(last)
-        for step in reversed(before):
-            folded = _absorb(folded, _scaling(step))
-        return folded
-    check_is_fitted(model)
-    if type(model) is StandardTargets:
-        inner = _fold(model.estimator_)
-        weights, intercepts = inner.machine.weights * model.scale_, inner.machine.intercepts
-        machine = replace(
-            inner.machine, weights=weights, intercepts=intercepts * model.scale_ + model.mean_
-        )
-        return inner._replace(machine=machine)
-    model = to_keep(model)
-    name = type(model).__name__
-    kinds = SVM_TYPES | {"L1SVC": "c_svc", "LinearSVC": "c_svc", "LinearSVR": SVM_TYPES["SVR"]}
-    if name not in kinds or find_class(name) is not type(model):
-        _refuse(f"{type(model).__module__}.{name} is not an SVM of leansvm", "Pass one that is")
-    if callable(getattr(model, "kernel", None)):
-        raise ValueError(
-            "cannot write a LIBSVM model: it cannot hold a callable kernel. "
-            "Use a built-in or precomputed kernel, or pickle the model."
-        )
-    check_consistent(model)
-    return _unscaled(model, kinds[name])
-
-
-def _steps(model: BaseEstimator) -> list[Any]:
-    if type(model) is not Pipeline:
-        return [] if model in (None, "passthrough") else [model]
-    return [inner for _, step in model.steps for inner in _steps(step)]
+    parts = Parts.of(model)
+    try:
+        folded = _unscaled(parts.svm, parts.machine)
+        stages = [stage_of(*each) for each in parts.steps]
+    except Inexpressible as error:
+        raise ValueError(f"cannot write a LIBSVM model: {error}.") from None
+    for scaling, span, projection in reversed(stages):
+        if projection is not None:
+            _refuse("LIBSVM has no PCA", "Train without PCA")
+        if span is not None:
+            _refuse("LIBSVM does not clip values", "Scale with clip=False")
+        folded = _absorb(folded, scaling)
+    return folded
 
 
 def _labels(model: BaseEstimator) -> list[int]:
@@ -103,8 +80,12 @@ def _labels(model: BaseEstimator) -> list[int]:
     return [int(label) for label in labels]
 
 
-def _unscaled(model: BaseEstimator, svm_type: str) -> LibsvmModel:
-    machine, labels, counts = model._machine(), [], []
+def _unscaled(model: BaseEstimator, machine: Machine) -> LibsvmModel:
+    if find_class(name := type(model).__name__) is not type(model):
+        raise Inexpressible(f"{type(model).__module__}.{name} is not an SVM of leansvm")
+    check_consistent(model)
+    plain = "SVC" if is_classifier(model) else "SVR" if is_regressor(model) else "OneClassSVM"
+    svm_type, labels, counts = SVM_TYPES.get(name, SVM_TYPES[plain]), [], []
     if svm_type.endswith("svc"):
         labels, counts = _labels(model), model.n_support_.tolist()
         if getattr(model, "calibration_", None) is not None:
@@ -119,12 +100,13 @@ def _unscaled(model: BaseEstimator, svm_type: str) -> LibsvmModel:
                 else f", which {type(model).__name__} uses for many classes"
             )
             _refuse(
-                f"LIBSVM has no one-vs-rest{l1}", "Use a linear SVC" if l1 else "Train one-vs-one"
+                f"LIBSVM has no one-vs-rest{l1}", "Use an exact SVC" if l1 else "Train one-vs-one"
             )
         if len(labels) > 2 and model.break_ties:
             _refuse("LIBSVM gives a tied vote to the first class", "Set break_ties=False")
-        if "coef_" in vars(model):  # Each plane is a vector, of its pair's positive class.
-            counts = np.bincount(model._contests.pairs[0], minlength=len(labels)).tolist()
+        if not hasattr(model, "kernel") or "coef_" in vars(model):  # Its vectors are no rows.
+            owners = model._contests.owners(machine.weights)
+            counts = np.bincount(owners, minlength=len(labels)).tolist()
     if svm_type == "one_class":  # Our boundary counts as inside, and LIBSVM's as outside.
         machine = replace(
             machine, intercepts=machine.intercepts + BOUNDARY * np.abs(machine.intercepts)
@@ -133,30 +115,6 @@ def _unscaled(model: BaseEstimator, svm_type: str) -> LibsvmModel:
     kernel = machine.kernel._replace(gamma=float(gamma), coef0=float(coef0), degree=int(degree))
     precomputed = getattr(model, "kernel", None) == "precomputed"
     return LibsvmModel(svm_type, replace(machine, kernel=kernel), labels, counts, precomputed)
-
-
-def _scaling(step: BaseEstimator) -> Affine:
-    if is_pca(step):
-        _refuse("LIBSVM has no PCA", "Train without PCA")
-    if type(step) not in (AutoScaler, StandardScaler, MinMaxScaler, MaxAbsScaler):
-        raise ValueError(
-            f"cannot write a LIBSVM model: it cannot hold a {type(step).__name__}. "
-            "Transform the data itself, and train on that."
-        )
-    check_is_fitted(step)
-    if getattr(step, "clip", False):
-        _refuse("LIBSVM does not clip values", "Scale with clip=False")
-    zeros = np.zeros(step.n_features_in_)
-    if type(step) is AutoScaler:
-        offset, divisor = step.offset_, step.scale_
-    elif type(step) is StandardScaler:
-        offset = step.mean_ if step.with_mean else zeros
-        divisor = step.scale_ if step.with_std else zeros + 1
-    elif type(step) is MinMaxScaler:
-        offset, divisor = -step.min_ / step.scale_, 1 / step.scale_
-    else:
-        offset, divisor = zeros, step.scale_
-    return Affine(offset.astype(np.float64), divisor.astype(np.float64))
 
 
 def _absorb(model: LibsvmModel, scaling: Affine) -> LibsvmModel:

@@ -11,7 +11,7 @@ from leansvm.formats.libsvm.text import model_text, parse_model
 from leansvm.formats.saving import ModelFile
 
 
-def write(model: BaseEstimator, metadata: dict[str, Any]) -> bytes:
+def write(model: BaseEstimator, metadata: dict[str, Any], name: str) -> bytes:
     return model_text(to_libsvm(model, metadata.get("first_index")))
 
 

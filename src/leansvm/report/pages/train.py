@@ -55,7 +55,8 @@ def train_page(
     """The page of a fitted pipeline. `answers` are those that were scored."""
     task, svm = facts["task"], steps_of(model)[-1]
     result, highlights = _result(facts)
-    highlights |= {"training rows": lines["Rows"], "support vectors": lines["Support vectors"]}
+    highlights |= {"training rows": lines["Rows"]}
+    highlights |= {"support vectors": f"{facts['n_support']:,}"}
     summary = " ".join([*verdict(facts), result, *_context(facts)])
     page = Page(f"{_KINDS[task]} for {name}", summary, highlights)
 
@@ -71,9 +72,10 @@ def train_page(
             plot_predictions(answers.truth, answers.predicted, ax=ax)
     if importances is not None:
         _add_importances(page, *importances, facts["evaluation"])
-    if task == "classify" and data.X.shape[0] == facts["n_rows"]:  # On a cluster it is a sample.
+    # On a cluster the rows are a sample, and a compressed model's vectors are no rows.
+    if task == "classify" and data.X.shape[0] == facts["n_rows"] and "agreement" not in facts:
         add_images(page, "The support vectors", data, svm.support_)
-    linear = getattr(svm, "kernel", "linear") == "linear"
+    linear = facts["kernel"] == "linear"
     if linear and np.size(svm.intercept_) * svm.n_features_in_ <= _MAX_WEIGHTS:
         with page.picture("The features that count") as ax:
             plot_weights(model, data.X, feature_names=feature_names(data), ax=ax)

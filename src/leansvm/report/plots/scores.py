@@ -55,7 +55,9 @@ class ModelView:
         *before, self.svm = steps_of(model)
         # A selector in a pipeline passes rows on unchanged.
         self.steps = [step for step in before if hasattr(step, "transform")]
-        if not hasattr(self.svm, "support_") or not hasattr(self.svm, "decision_function"):
+        if not (hasattr(self.svm, "support_") or hasattr(self.svm, "agreement_")) or not hasattr(
+            self.svm, "decision_function"
+        ):
             raise ValueError("A boundary needs a fitted SVM classifier or outlier detector.")
         if getattr(self.svm, "kernel", None) == "precomputed":
             raise ValueError("A precomputed kernel leaves no rows to draw a boundary among.")
@@ -120,7 +122,7 @@ class ModelView:
 
         There are none unless the SVM was fitted to X or to its kept rows.
         """
-        for fitted in (np.arange(X.shape[0]), kept):
+        for fitted in (np.arange(X.shape[0]), kept) if hasattr(self.svm, "support_") else ():
             if len(fitted) == self.svm.shape_fit_[0]:
                 rows = fitted[self.svm.support_]
                 if len(rows) and self._are_support(X, codes, rows):

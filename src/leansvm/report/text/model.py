@@ -39,6 +39,15 @@ def summarise(facts: Facts, first_index: int | None) -> dict[str, str]:
         "Kernel": ", ".join([facts["kernel"], *settings({key: facts.get(key) for key in names})]),
         "Support vectors": f"{facts['n_support']:,}",
     }
+    if "agreement" in facts:
+        lines["Support vectors"] += f", compressed from {facts['n_original_vectors']:,}"
+        share = facts["agreement"]
+        figure = f"R^2 {share:.4f}" if facts["task"] == "regress" else f"{share:.2%}"
+        lines["Agreement"] = (
+            f"{figure} with the original, on {facts['n_checked']:,} held-out rows"
+            if facts["n_checked"]
+            else "it has the original's own weights"
+        )
     if facts.get("gap") is not None:
         lines["Duality gap" if "loss" in facts else "Optimality gap"] = f"{facts['gap']:.2g}"
     if names := facts.get("kept_names", []):

@@ -25,6 +25,9 @@ type SeedOption = Annotated[int, Flag(min=0, max=2**32 - 1, metavar="N", help="S
 type RepeatsOption = Annotated[
     int, Flag(min=1, metavar="N", help="Average random rows over this many draws.")
 ]
+type VectorsOption = Annotated[
+    int | None, Flag(min=1, max=2000, metavar="N", help="Compress the model to N vectors.")
+]
 type DownlinkOption = Annotated[
     float,
     Flag(min=0, metavar="SHARE", help="Models may cost this share of the bytes that are saved."),

@@ -32,6 +32,13 @@ def level(text: str, option: str) -> float:
     raise ValueError(f"{option} takes an accuracy, such as 95, 95% or 0.95, not {text!r}")
 
 
+def loss(text: str, option: str) -> float:
+    """A share from 0 and below 1, written as 0.5% or 0.005."""
+    if 0 <= (value := _number(text)) < 1:
+        return value
+    raise ValueError(f"{option} takes a share below 100%, such as 0.5% or 0.005, not {text!r}")
+
+
 def from_zero(text: str, option: str) -> float:
     """A finite number that is not negative."""
     if 0 <= (value := _number(text)) < math.inf:

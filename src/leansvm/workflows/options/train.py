@@ -6,11 +6,18 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-from leansvm.formats import FORMATS
+from leansvm.formats import LOADABLE
 from leansvm.workflows.options.base import Flag
-from leansvm.workflows.options.common import KernelName, Scale, Task, ValidationOptions, given
+from leansvm.workflows.options.common import (
+    KernelName,
+    Scale,
+    Task,
+    ValidationOptions,
+    VectorsOption,
+    given,
+)
 
-Format = StrEnum("Format", list(FORMATS))  # type: ignore[misc]
+Format = StrEnum("Format", list(LOADABLE))  # type: ignore[misc]
 OWN_FORMAT = Format("leansvm")
 
 # The estimator's own default, a half, is no one's idea of outliers.
@@ -52,7 +59,7 @@ class TrainOptions(ValidationOptions):
         int | None,
         Flag(min=10, metavar="N", help="Tune on a sample of N rows.  [default: 10000]"),
     ] = None
-
+    vectors: VectorsOption = None
     scheduler: Annotated[
         str | None,
         Flag(metavar="ADDRESS|local", help="Train on this Dask cluster, or on a new local one."),
@@ -81,7 +88,7 @@ class TrainOptions(ValidationOptions):
         if self.l1 is not None:
             self._refuse("a model with --l1", "nu", "probability")
         if self.kernel == KernelName.precomputed:
-            self._refuse("a precomputed kernel", "pca", "tune", "scheduler")
+            self._refuse("a precomputed kernel", "pca", "tune", "scheduler", "vectors")
             if self.scale not in (Scale.auto, Scale.none):
                 self._refuse("a precomputed kernel", "scale")
         if self.tune and self.l1 == 0:

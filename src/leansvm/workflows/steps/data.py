@@ -215,9 +215,13 @@ def labelled_rows(data: Dataset, name: str) -> np.ndarray | None:
 
 
 def read_to_predict(
-    source: Source, options: DataOptions, model: BaseEstimator, first_index: int | None
+    source: Source,
+    options: DataOptions,
+    model: BaseEstimator,
+    first_index: int | None,
+    tests: bool = True,
 ) -> Dataset:
-    """Read rows in the form that a saved model takes."""
+    """Read rows in the form that a saved model takes: of a set with both, its `tests` or others."""
     steps = steps_of(model)
     first = steps[0]
     encoder = first if isinstance(first, TableEncoder) else None
@@ -229,7 +233,7 @@ def read_to_predict(
     needs = needs._replace(
         serial=not foreign and getattr(steps[-1], "kernel", None) == "precomputed"
     )
-    data = _read_for_model(source, name := name_of(source), options, needs)
+    data = _read_for_model(source, name := name_of(source), options, needs, tests)
     if data.settings is None:
         _refuse_table_options(options.table_settings(), name)
     elif names:
@@ -243,12 +247,14 @@ def read_to_predict(
     return data
 
 
-def _read_for_model(source: Source, name: str, options: DataOptions, needs: _Needs) -> Dataset:
-    """Read rows with a model's columns. Of a set with test rows, read those."""
+def _read_for_model(
+    source: Source, name: str, options: DataOptions, needs: _Needs, tests: bool = True
+) -> Dataset:
+    """Read rows with a model's columns."""
     # No table is as wide as some sparse data, and naming all its columns would take long.
     narrow = needs._replace(n_features=min(needs.n_features, MAX_COLUMNS + 1))
     data = _read(source, options, needs.task, narrow.schema())
-    if data.test is not None:
+    if data.test is not None and tests:
         note(f"Using the test rows of {name}.")
         data = replace(data.test, files=data.files)
     return _match(data, name, options, needs)

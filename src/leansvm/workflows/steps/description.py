@@ -25,6 +25,7 @@ def facts_of(model: BaseEstimator) -> dict[str, Any]:
     scalings = [
         getattr(step, "method_", type(step).__name__) for step in before if hasattr(step, "scale_")
     ]
+    describe = _libsvm_facts if isinstance(last, LibsvmEstimator) else _own_facts
     sizes = [int(step.n_components_) for step in before if hasattr(step, "n_components_")]
     facts = {
         "task": task,
@@ -33,7 +34,7 @@ def facts_of(model: BaseEstimator) -> dict[str, Any]:
         "scale": ", ".join(scalings) or "none",
         "pca": sizes[-1] if sizes else None,
         **(_class_facts(last) if task == Task.classify else {}),
-        **(_libsvm_facts if isinstance(last, LibsvmEstimator) else _own_facts)(last),
+        **(_compressed_facts if hasattr(last, "agreement_") else describe)(last),
     }
     return facts | (_table_facts(steps[0], facts) if hasattr(steps[0], "rules_") else {})
 
@@ -69,9 +70,14 @@ def _class_facts(classifier: BaseEstimator) -> dict[str, Any]:
         "multi_class": getattr(
             classifier, "multi_class", "ovr" if hasattr(classifier, "alpha") else "ovo"
         ),
-        "class_weight": getattr(classifier, "class_weight", None),
+        "class_weight": weights_of(classifier),
         "probability": hasattr(classifier, "predict_proba"),
     } | margins
+
+
+def weights_of(classifier: BaseEstimator) -> Any:
+    """The `class_weight` that it was trained with, or that its original was."""
+    return getattr(getattr(classifier, "estimator", classifier), "class_weight", None)
 
 
 def _libsvm_facts(estimator: LibsvmEstimator) -> dict[str, Any]:
@@ -87,6 +93,15 @@ def _libsvm_facts(estimator: LibsvmEstimator) -> dict[str, Any]:
         },
         "gap": None,
     }
+
+
+def _compressed_facts(model: BaseEstimator) -> dict[str, Any]:
+    names = "agreement", "n_checked", "n_original_vectors"
+    facts = {"estimator": type(model).__name__, "n_support": model.n_vectors_, "gap": None}
+    facts |= dict(zip(("kernel", "gamma", "coef0", "degree"), model.kernel_, strict=True))
+    if is_classifier(model):
+        facts["multi_class"] = model.multi_class_
+    return facts | {name: getattr(model, f"{name}_") for name in names}
 
 
 def _own_facts(model: BaseEstimator) -> dict[str, Any]:

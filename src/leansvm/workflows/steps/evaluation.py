@@ -76,4 +76,4 @@ def validated(plan: models.Plan, data: Dataset) -> tuple[Evaluation, Near]:
 
 
 def _rarest(labels: np.ndarray) -> int:
-    return np.unique(labels, return_counts=True)[1].min()
+    return int(np.unique(labels, return_counts=True)[1].min())

@@ -64,8 +64,9 @@ def suited(options: TrainOptions, data: Dataset) -> TrainOptions:
     blank = sparse.csr_array((2, data.X.shape[1]))
     if options.task == Task.classify and data.y is not None:
         classes = np.unique(data.y)
-        if options.l1 is not None and len(classes) > 2:
-            raise ValueError("--format libsvm holds an --l1 model of two classes only")
+        if (options.l1 is not None or options.vectors) and len(classes) > 2:
+            kind = "a compressed" if options.vectors else "an --l1"
+            raise ValueError(f"--format libsvm holds {kind} model of two classes only")
         to_libsvm(SVC().fit(blank, classes[[0, -1]]), None)
 
     # The writer knows what it can fold, so it is asked about a model that takes no time to fit.

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
 
+from leansvm.compression.models import compress
 from leansvm.estimators.l1svc import L1SVC
 from leansvm.estimators.linear import LinearSVC, LinearSVR
 from leansvm.estimators.metrics import STRETCHES
@@ -141,6 +142,7 @@ def fit_model(
         if (
             near
             and isinstance(svm, SVC)
+            and not options.vectors
             and len(near[0].classes_) == len(np.unique(np.asarray(data.y)))
         ):
             svm._start_from(near[0][-1], near[1])
@@ -149,6 +151,8 @@ def fit_model(
     _show_progress(model, False)
     if tuning is not None and tuning.best.threshold is not None:
         move_threshold(svm, tuning.best.threshold)
+    if options.vectors and getattr(steps_of(model)[-1], "kernel", "linear") != "linear":
+        model = compress(model, data.X, options.vectors, verbose=shown)
     return model, tuning
 
 

@@ -17,6 +17,7 @@ from leansvm.files.tables.table import Text
 from leansvm.report.text.predictions import csv_lines, label_lines
 from leansvm.workflows.options.common import MetricOptions, Task
 from leansvm.workflows.steps.data import labelled_rows
+from leansvm.workflows.steps.description import weights_of
 from leansvm.workflows.steps.measures import Aim, Evaluation, flagged, truth_of
 
 
@@ -48,7 +49,7 @@ class Predictions:
         classes, svm = self._model.classes_, steps_of(self._model)[-1]
         truth = truth_of(y, classes)
         sizes = np.bincount(truth[truth >= 0], minlength=len(classes))
-        aim = Aim.of(options, classes, sizes, getattr(svm, "class_weight", None) is not None)
+        aim = Aim.of(options, classes, sizes, weights_of(svm) is not None)
         scores = self._scores[rows] if len(classes) == 2 or aim.judge.metric.ranks else None
         return Evaluation(
             task, aim, Answers(truth, places_of(self._predicted[rows], classes), scores)

@@ -56,16 +56,17 @@ def settled(options: TrainOptions, data: Dataset, fit: Fitter) -> Settled:
 
 def _compared(plain: Plan, weighted: Plan, data: Dataset) -> Settled:
     options = plain.options
-    if options.searches:  # The weights are settled at the untuned parameters, and at one PCA size.
+    # The weights are settled on the exact model, at the untuned parameters and one PCA size.
+    if simpler := options.searches or options.vectors:
         size = str(options.pca_sizes()[-1]) if options.pca else None
-        options = replace(options, tune=False, tune_rows=None, pca=size)
+        options = replace(options, tune=False, tune_rows=None, pca=size, vectors=None)
 
     def tried(plan: Plan, **changes: float) -> Settled:
         trial = plan._replace(options=replace(options, **changes))  # type: ignore[arg-type]
         return Settled(trial, validated(trial, data))
 
     def final(chosen: Settled, plan: Plan) -> Settled:
-        return Settled(plan, None, chosen.comparison) if plan.options.searches else chosen
+        return Settled(plan, None, chosen.comparison) if simpler else chosen
 
     first = tried(plain)
     if not _misses_a_class(first):
