@@ -186,7 +186,7 @@ def test_wrong_arguments_are_named(path):
     with pytest.raises(NotFittedError):
         save(SVC(), path, format="libsvm")
     with pytest.raises(ValueError, match="format must be"):
-        save(SVC().fit(X, TWO), path, format="onnx")
+        save(SVC().fit(X, TWO), path, format="pmml")
 
 
 @pytest.mark.parametrize("kernel", range(4))

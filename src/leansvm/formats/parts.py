@@ -39,7 +39,7 @@ class Stage(NamedTuple):
         return len(self.affine.offset) if self.projection is None else self.projection.shape[1]
 
 
-class Parts(NamedTuple):
+class Anatomy(NamedTuple):
     """The transformers by name, the SVM, and what turns its outputs into the model's."""
 
     steps: list[tuple[str, Any]]
@@ -48,7 +48,7 @@ class Parts(NamedTuple):
     shift: float = 0.0
 
     @classmethod
-    def of(cls, model: BaseEstimator, name: str = "") -> Parts:
+    def of(cls, model: BaseEstimator, name: str = "") -> Anatomy:
         check_is_fitted(model)
         if type(model) is StandardTargets:
             inner = cls.of(model.estimator_)

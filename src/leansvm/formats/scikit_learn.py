@@ -29,7 +29,7 @@ from leansvm.estimators.scaling import AutoScaler
 from leansvm.estimators.single_output import BOUNDARY
 from leansvm.files.tables.cells import number
 from leansvm.files.tables.encoder import TableEncoder
-from leansvm.formats.parts import Inexpressible, Parts
+from leansvm.formats.parts import Inexpressible, Anatomy
 from leansvm.model.contests import Contests
 from leansvm.model.machine import Machine
 from leansvm.model.matrices import as_dense, is_sparse
@@ -60,7 +60,7 @@ def to_sklearn(model: BaseEstimator) -> BaseEstimator:
     >>> type(plain).__module__, plain.predict([[0.9]]).tolist()
     ('sklearn.svm._classes', ['yes'])
     """
-    parts = Parts.of(model)
+    parts = Anatomy.of(model)
     try:
         steps = [(name, _transformer(step)) for name, step in parts.steps]
         last = _estimator(parts.svm, parts.machine)

@@ -13,7 +13,7 @@ from leansvm.estimators.extras import with_extra
 from leansvm.files.labels import plain_labels
 from leansvm.files.tables.cells import closest
 from leansvm.formats.exports.columns import Input, Reading
-from leansvm.formats.exports.portable import MAX_NUMBERS, Portable, Scoring
+from leansvm.formats.exports.portable import MAX_NUMBERS, Portable, Verdict
 from leansvm.model.contests import Contests
 from leansvm.model.matrices import as_dense, squared_lengths
 
@@ -74,7 +74,7 @@ def write(model: BaseEstimator, metadata: dict[str, Any], name: str) -> bytes:
         x = x if projection is None else make("MatMul", x, projection)
     outputs = _outputs(make, portable, x)
 
-    if portable.scoring == Scoring.VALUE:
+    if portable.scoring == Verdict.VALUE:
         results = [
             _declared(make.cast(make("Squeeze", outputs, [1]), np.float32, _ANSWER), np.float32)
         ]
@@ -175,13 +175,13 @@ def _judged(make: _Graph, model: Portable, outputs: str) -> tuple[str, str]:
         return both, make.cast(inside, np.int64)
     scores = deciding = both
     if model.calibrated:
-        if model.scoring == Scoring.PAIRS:
+        if model.scoring == Verdict.PAIRS:
             found = _coupled(make, count, outputs)
             scores = deciding = make("Div", found, make.total(found))
         else:
             tail = make("Log", make("Add", make("Exp", make("Neg", make("Abs", both))), 1.0))
             scores = deciding = make("Softmax", make("Sub", make("Min", both, 0.0), tail))
-    elif model.scoring == Scoring.PAIRS:
+    elif model.scoring == Verdict.PAIRS:
         signs = Contests(count, pairwise=True).signs.T
         wins = make.cast(make("GreaterOrEqual" if model.graded else "Greater", outputs, 0.0))
         votes = make("Gemm", wins, signs, np.arange(count, dtype=float))

@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 from leansvm.files.tables.encoder import TableEncoder
 from leansvm.formats.exports.columns import Feature, Input, encoding_of
-from leansvm.formats.parts import Inexpressible, Parts, Stage, stage_of
+from leansvm.formats.parts import Inexpressible, Anatomy, Stage, stage_of
 from leansvm.kernels.scoring import Scorer
 from leansvm.kernels.threads import Team
 from leansvm.model.affine import Affine
@@ -35,7 +35,7 @@ _OFF_CENTRE = 2e5
 _BOUNDARY = 1e-6
 
 
-class Scoring(StrEnum):
+class Verdict(StrEnum):
     """How outputs become scores."""
 
     #: The one output is the estimate.
@@ -58,7 +58,7 @@ class Portable:
     features: list[Feature]
     stages: list[Stage]
     machine: Machine
-    scoring: Scoring
+    scoring: Verdict
     #: Whether it takes float64 to keep the scores.
     double: bool
     classes: np.ndarray
@@ -73,7 +73,7 @@ class Portable:
     @classmethod
     def of(cls, model: BaseEstimator, format: str) -> Portable:
         try:
-            return _portable(Parts.of(model))
+            return _portable(Anatomy.of(model))
         except Inexpressible as error:
             raise ValueError(f"cannot export this model as {format}: {error}.") from None
 
@@ -96,7 +96,7 @@ def _smaller(X: Matrix) -> Matrix:
     return sparse.csr_array(X) if entries < _FILLED * X.shape[0] * X.shape[1] else as_dense(X)
 
 
-def _portable(parts: Parts) -> Portable:
+def _portable(parts: Anatomy) -> Portable:
     steps, svm, machine = parts.steps, parts.svm, parts.machine
     inputs: list[Input] = []
     features: list[Feature] = []
@@ -121,7 +121,7 @@ def _portable(parts: Parts) -> Portable:
             moved = replace(machine, vectors=vectors - origin)
         machine, double = moved, _needs_double(moved, is_classifier(svm))
     stages = [stage for stage in stages if not stage.is_idle]
-    scoring = Scoring.VALUE if is_regressor(svm) else Scoring.INSIDE
+    scoring = Verdict.VALUE if is_regressor(svm) else Verdict.INSIDE
     found = Portable(
         len(inputs) or width, inputs, features, stages, machine, scoring, double, np.empty(0)
     )
@@ -129,14 +129,14 @@ def _portable(parts: Parts) -> Portable:
         raise Inexpressible(f"it has {numbers:,} numbers; compress it to {MAX_NUMBERS:,} at most")
     if is_classifier(svm):
         return _classifier(found, svm)
-    slack = _BOUNDARY * np.abs(machine.intercepts) * (scoring == Scoring.INSIDE)
+    slack = _BOUNDARY * np.abs(machine.intercepts) * (scoring == Verdict.INSIDE)
     return replace(found, machine=replace(machine, intercepts=machine.intercepts + slack))
 
 
 def _classifier(found: Portable, svm: Any) -> Portable:
     count, machine = len(svm.classes_), found.machine
     scoring = (
-        Scoring.TWO if count == 2 else Scoring.PAIRS if svm._contests.pairwise else Scoring.EACH
+        Verdict.TWO if count == 2 else Verdict.PAIRS if svm._contests.pairwise else Verdict.EACH
     )
     weights, bonuses = np.ones(count), np.zeros(count)
     # A class without weight has the lowest intercept that there is.
@@ -146,7 +146,7 @@ def _classifier(found: Portable, svm: Any) -> Portable:
         machine = replace(machine, weights=sparse.csr_array(machine.weights * slopes))
         intercepts = intercepts * slopes + offsets
         weights = weights if svm.calibration_weights_ is None else svm.calibration_weights_
-    elif scoring == Scoring.PAIRS and hasattr(svm, "first_index"):
+    elif scoring == Verdict.PAIRS and hasattr(svm, "first_index"):
         bonuses = np.argsort(svm.model.labels) / (-2.0 * count)  # The order of LIBSVM's file.
     elif count == 2 and hasattr(svm, "sparsify"):  # LinearSVC gives a zero to the first class.
         intercepts = intercepts - 1e-30
@@ -155,7 +155,7 @@ def _classifier(found: Portable, svm: Any) -> Portable:
         machine=replace(machine, intercepts=intercepts),
         scoring=scoring,
         # Coupling solves equations that are close to singular.
-        double=found.double or (calibrated and scoring == Scoring.PAIRS),
+        double=found.double or (calibrated and scoring == Verdict.PAIRS),
         classes=svm.classes_,
         calibrated=calibrated,
         graded=bool(getattr(svm, "break_ties", False)),

@@ -12,7 +12,7 @@ from leansvm.estimators.single_output import BOUNDARY
 from leansvm.formats.classes import check_consistent, find_class
 from leansvm.formats.libsvm.estimators import LibsvmEstimator
 from leansvm.formats.libsvm.text import INT_LIMIT, SVM_TYPES, LibsvmModel
-from leansvm.formats.parts import Inexpressible, Parts, stage_of
+from leansvm.formats.parts import Inexpressible, Anatomy, stage_of
 from leansvm.model.affine import Affine
 from leansvm.model.machine import Machine
 
@@ -50,7 +50,7 @@ def _refuse(reason: str, remedy: str) -> NoReturn:
 
 def _fold(model: BaseEstimator) -> LibsvmModel:
     """The model on raw rows, with column j of its vectors for column j of the rows."""
-    parts = Parts.of(model)
+    parts = Anatomy.of(model)
     try:
         folded = _unscaled(parts.svm, parts.machine)
         stages = [stage_of(*each) for each in parts.steps]
