@@ -51,7 +51,7 @@ def _signs(positive: np.ndarray) -> np.ndarray:
     return np.where(positive, 1, -1)
 
 
-def _text(folder: Path, train: str, test: str | None = None, dense: bool = True) -> Data:
+def libsvm_rows(folder: Path, train: str, test: str | None = None, dense: bool = True) -> Data:
     """Read LIBSVM text. Without a test file, the training rows stand in for test rows."""
     files = [_read(folder / "libsvm" / name) for name in (train, test or train)]
     width = max(file.X.shape[1] for file in files)
@@ -75,7 +75,7 @@ def _split(X: np.ndarray, y: np.ndarray, rows: int | None) -> Data:
 
 
 def _shuffled(folder: Path, file: str, rows: int | None, positive: int) -> Data:
-    X, y, _, _ = _text(folder, file)
+    X, y, _, _ = libsvm_rows(folder, file)
     return _split(X, _signs(y == positive), rows)
 
 
@@ -142,7 +142,7 @@ def _hashed(folder: Path) -> Data:
 
 
 def _unscaled_covtype(folder: Path) -> Data:
-    X, y, _, _ = _text(folder, "covtype.gz")
+    X, y, _, _ = libsvm_rows(folder, "covtype.gz")
     train, test = np.split(np.random.default_rng(0).permutation(len(y)), [500_000])
     return Data(X[train], _signs(y[train] == 2), X[test], _signs(y[test] == 2))
 
@@ -162,17 +162,17 @@ def _gauss(folder: Path, rows: int) -> Data:
     return Data(*gaussian(rows, seed=0), *gaussian(TEST_ROWS, seed=1))
 
 
-_a9a = partial(_text, train="a9a.gz", test="a9a.t.gz")
+_a9a = partial(libsvm_rows, train="a9a.gz", test="a9a.t.gz")
 _cod_rna = partial(_shuffled, file="cod-rna_std.gz", rows=50_000, positive=1)
 _covtype = partial(_shuffled, file="covtype.gz", positive=2)
-_ijcnn1 = partial(_text, train="ijcnn1.bz2", test="ijcnn1.t.bz2")
-_letter = partial(_text, train="letter.scale.gz", test="letter.scale.t.gz")
+_ijcnn1 = partial(libsvm_rows, train="ijcnn1.bz2", test="ijcnn1.t.bz2")
+_letter = partial(libsvm_rows, train="letter.scale.gz", test="letter.scale.t.gz")
 _raw_mnist = partial(_mnist, scale=1.0)
-_reuters = partial(_text, train="reuters.bz2", test="reuters.t.bz2", dense=False)
-_sector = partial(_text, train="sector.scale.bz2", test="sector.t.scale.bz2", dense=False)
+_reuters = partial(libsvm_rows, train="reuters.bz2", test="reuters.t.bz2", dense=False)
+_sector = partial(libsvm_rows, train="sector.scale.bz2", test="sector.t.scale.bz2", dense=False)
 _sparse_a9a = partial(_a9a, dense=False)
-_svmguide1 = partial(_text, train="svmguide1", test="svmguide1.t")
-_usps = partial(_text, train="usps.gz", test="usps.t.gz")
+_svmguide1 = partial(libsvm_rows, train="svmguide1", test="svmguide1.t")
+_usps = partial(libsvm_rows, train="usps.gz", test="usps.t.gz")
 
 INTELEX = ("intelex-float32", "intelex-float64")
 LIBSVM = ("libsvm", "scikit-learn")
@@ -218,7 +218,7 @@ WORKLOADS = {
     "dense512-classes": _kernel(partial(_embeddings, rows=5000, parity=False), False, C=10),
     "many-classes": _kernel(_many_classes, False, SVC_PEERS[::-1], C=10),
     "hashed": _kernel(_hashed, False, SVC_PEERS[::-1], C=10),
-    "heart_scale": _kernel(partial(_text, train="heart_scale"), False, C=1),
+    "heart_scale": _kernel(partial(libsvm_rows, train="heart_scale"), False, C=1),
     "svmguide1": _kernel(_svmguide1, False, C=1),
     "linear-a9a": _linear(_sparse_a9a, C=1),
     "linear-reuters": _linear(_reuters, C=1),
@@ -239,7 +239,7 @@ WORKLOADS = {
     "l1-gauss-1m": _l1(partial(_gauss, rows=1_000_000), 0.001, HIGHS_WHEN_TALL),
     "l1-a9a": _l1(_sparse_a9a, 0.001),
     "l1-reuters": _l1(_reuters, 0.001),
-    "l1-leu": _l1(partial(_text, train="leu.gz"), 0.01),
+    "l1-leu": _l1(partial(libsvm_rows, train="leu.gz"), 0.01),
     "nusvc-cod-rna": _family(_cod_rna, SVC_PEERS, estimator="NuSVC", nu=0.2),
     "svr-cal_housing": _family(_housing, SVC_PEERS, estimator="SVR", C=10),
     "nusvr-cal_housing": _family(_housing, SVC_PEERS, estimator="NuSVR", C=10, nu=0.5),

@@ -44,7 +44,7 @@ def talk(hub, sensor, done=lambda: False, now=0.0):
             return now
         now += 0.05
         request = sensor.step(now)
-        if hub.awaited:
+        if hub.awaited or (hub.behind and hub.trainer.demand.lossy):
             hub.train()
         for name, reply in hub.receive([(sensor.name, request)] if request else [], now):
             if name == sensor.name:

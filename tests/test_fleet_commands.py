@@ -1,5 +1,6 @@
 """``leansvm simulate``, ``hub`` and ``sensor`` as people use them."""
 
+import json
 import re
 from io import BytesIO
 from pathlib import Path
@@ -62,16 +63,18 @@ def test_simulate_refuses(run, options, message):
 
 
 def test_a_simulation_counts_every_message_also_when_lost(monkeypatch):
-    counted = {"step": 0, "receive": 0}
+    counted = {"step": 4 * 54, "receive": 4 * 10}  # MQTT's connections.
     step, receive = Sensor.step, Hub.receive
 
     def stepped(*arguments):
-        counted["step"] += len((request := step(*arguments)) or b"")
+        counted["step"] += (
+            14 + len(request) + (len(request) > 115) if (request := step(*arguments)) else 0
+        )
         return request
 
     def received(*arguments):
         replies = receive(*arguments)
-        counted["receive"] += sum(len(reply) for _, reply in replies)
+        counted["receive"] += sum(16 + len(reply) + (len(reply) > 113) for _, reply in replies)
         return replies
 
     def trial(**network):
@@ -80,8 +83,7 @@ def test_a_simulation_counts_every_message_also_when_lost(monkeypatch):
 
     clean = trial()
     assert trial() == clean
-    # A row has a byte each for its array, gap and label, two for its length, and 25 for its values.
-    assert 30 * len(Y) <= clean["bytes_all"] < 31 * len(Y)
+    assert clean["bytes_all"] == 27 * len(Y)
     monkeypatch.setattr(Sensor, "step", stepped)
     monkeypatch.setattr(Hub, "receive", received)
     lossy = trial(delay=1, loss=0.3)
@@ -154,7 +156,7 @@ def test_a_table_as_a_file_and_on_standard_input_gives_one_model(sensor, run):
     assert facts["rows"] == facts["model_rows"] == 20 + second["rows_chosen"]
     assert facts["sensors"]["a"]["bytes_up"] == first["bytes_up"]
     shown = run("hub --state hub --status").out
-    assert re.search(rf"\n +a +20 +400 +{first['bytes_up']:,} +{first['bytes_down']:,} +0\n", shown)
+    assert re.search(rf"\n +a +20 +400 +{first['bytes_up']:,} +{first['bytes_down']:,} +0 ", shown)
     assert run("predict hub/model t.csv -o labels --json").json["accuracy"] > 0.85
     assert load("hub/model").predict({"air": [9], "light": [0], "heat": [4]}).tolist() == ["in use"]
 
@@ -220,6 +222,9 @@ def read_lines(content, size=7, **settings):
     ("content", "settings"),
     [
         (b"1.5,0,1\n2,-3,0", {}),
+        (b'{"a": 1.5, "b": false, "y": 1}\n{"y": 0, "b": "-3", "a": 2}', {}),
+        (b"id,a,b,y\n7,1.5,0,1\n8,2,-3,0\n", {}),
+        (b"1.5;0;1\n2;-3;0\n", {"separator": "semicolon"}),
         (b"\xef\xbb\xbfa,b,y\r\n1.5, 0, 1\r\n\r\n2,-3,0.0\r\n", {}),
         (b"y;a;b\n1;1,5;0\n0;2;-3\n", {"target": "Y", "decimal": "comma"}),
         (b"# a comment\n1.5\t0\t+1\n2\t-3\t0\n", {}),
@@ -243,6 +248,32 @@ def test_a_pipe_has_the_missing_cells_and_the_numbers_of_a_file():
 @pytest.mark.parametrize("first", [b"NA,NA,x", b",,", b"1,2,3,x"])
 def test_a_bad_first_row_spoils_no_other(first):
     assert read_lines(b"a,b,y\n%s\n1,2,x\n3,4,z" % first) == ([[1, 2], [3, 4]], ["x", "z"], 1)
+
+
+def test_gaps_are_no_mistake_in_the_options_and_a_torn_line_waits():
+    content = b"a,b,y\n" + b"1,,busy\n" * 26 + b"1,2,\n" * 49 + b"1,2,busy\n3,4,bu"
+    assert read_lines(content) == ([[1, 2]], ["busy"], 75)
+
+
+def test_a_log_with_a_torn_line_is_not_sent_again(sensor):
+    text = "a,b,c,y\n" + lines(X, STATES)
+    for end in text.index("in use", 3000) + 4, text.index(",", 5000), len(text) - 1:
+        Path("log.csv").write_text(text[:end])
+        assert sensor("log.csv --id a --state a --budget 100%").code == 0
+    assert np.array_equal(read_rows("hub").X.toarray(), X)
+
+
+def test_a_sensor_prints_a_prediction_for_each_line(sensor):
+    records = [
+        {"heat": a, "light": b, "state": own} for (a, b, _), own in zip(X, STATES, strict=True)
+    ]
+    for record in records[1::2]:
+        del record["state"]
+    text = "".join(f"{json.dumps(record)}\n" for record in records)
+    Path("log.jsonl").write_text(text + "torn\n")
+    printed = sensor("log.jsonl --id a --state a --budget 3kB --predict").out.splitlines()
+    assert len(printed) == 401 and not printed[-1] and np.mean(printed[:400] == STATES) > 0.85
+    assert sensor("- --id a --state a --budget 3kB --predict", text).out.count("\n") == 400
 
 
 def test_bad_lines_are_skipped_and_counted_unless_all_are_bad():

@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 import tempfile
 import tracemalloc
+import zlib
 from pathlib import Path
 
 import msgspec
@@ -20,18 +21,9 @@ from sklearn.svm import SVC as Reference
 
 from leansvm import SVC, load
 from leansvm.estimators.scaling import AutoScaler
-from leansvm.fleet import Feed, Hub, Limits, Recording, Sensor, read_rows, status
-from leansvm.fleet.hub import training
-from leansvm.fleet.wire.messages import (
-    ChosenRows,
-    Hello,
-    Layout,
-    Refusal,
-    Summary,
-    decode_reply,
-    encode,
-)
-from leansvm.fleet.wire.packing import pack
+from leansvm.fleet import Feed, Hub, Limits, Recording, Sensor, device, forget, read_rows, status
+from leansvm.fleet.hub import sample
+from leansvm.fleet.wire.packing import canonical, pack_rows
 from tests.fleet_helpers import LINEAR, audit, blobs, chosen, stored, talk
 
 
@@ -98,14 +90,14 @@ def test_rows_in_flight_from_before_a_wipe_are_refused(hub, tmp_path):
     X, y = blobs(300)
     with Sensor(None, "a", Recording(X, y), budget=30, random_state=1) as old:
         talk(hub, old, lambda: hub.rows >= 10)
-        while type(msgspec.msgpack.decode((late := old.step(99))[1:-4])[-2]) is not list:
+        while not device.decode(late := old.step(99))["rows"]:
             hub.train()
             old.receive(hub.receive([("a", late)], 99)[0][1], 99)
     before = hub.rows
     audit(tmp_path / "a", "a")
     with Sensor(tmp_path / "a", "a", Recording(X, y), budget=30, random_state=2) as new:
         new.receive(hub.receive([("a", new.step(99))], 99)[0][1], 99)
-        assert isinstance(decode_reply(hub.receive([("a", late)], 99)[0][1]), Refusal)
+        assert device.decode(hub.receive([("a", late)], 99)[0][1])["kind"] == device.REFUSAL
         talk(hub, new, now=99)
     assert stored(tmp_path / "hub", "a", X, y)[before:] == chosen(tmp_path / "a")
     assert hub.rows == 30
@@ -136,7 +128,7 @@ def test_models_keep_to_their_share_of_the_saved_bytes():
     for share in 0, 0.03, 0.75:
         with Hub(None) as hub:
             costs.append(send(hub, Recording(X, y), budget=40, downlink=share)["bytes_down"])
-            distances.append(np.abs(hub.trainer.load()[0].toarray()[:, 0]).mean())
+            distances.append(np.abs(hub.trainer.load().X.toarray()[:, 0]).mean())
     # A row takes 30 bytes. Without a model, the replies alone come down and the rows are random.
     assert 0 < costs[1] - costs[0] <= 0.03 * 30 * len(y) < costs[2] - costs[0]
     assert distances[2] < 0.75 * distances[0]
@@ -232,7 +224,7 @@ def test_states_of_format_1_go_on_where_they_stopped(released):
     earlier, waiting = [0, 5, 20, 35, 45, 58, 67, 72, 80, 99], 108
     assert stored(released, "door", X, y) == earlier
     counts = {"rows": 10, "rows_seen": 100, "bytes_up": 786, "bytes_down": 1061, "rejected": 1}
-    assert status(released)["sensors"] == {"door": counts}
+    assert status(released)["sensors"]["door"].items() >= counts.items()
     with Hub(released) as hub:
         source = Recording(X, y, names=["heat", "light"], target="state")
         send(hub, source, "door", released, budget=20)
@@ -279,25 +271,28 @@ def test_a_full_disk_is_an_error_and_loses_nothing(tmp_path):
     assert stored(tmp_path, "a", X, y) == list(range(9000))
 
 
+def pack(values):
+    return pack_rows(canonical([values]))[0]
+
+
 @pytest.mark.parametrize(
     ("cause", "rows"),
     [
-        ("malformed", {"rows": [(0, 0, b"\x06" + np.float64("nan").tobytes())]}),
-        ("malformed", {"rows": [(0, 0, b"\x06" + np.float64(1e300).tobytes())]}),
-        ("malformed", {"rows": [(0, 0.5, pack([1]))]}),
-        ("malformed", {"rows": [(1000, 0, pack([1]))]}),
-        ("malformed", {"rows": [], "summary": Summary(5, 1.0, b"\x77")}),
-        ("oversized", {"rows": [(0, 0, bytes(2**20))]}),
-        ("width", {"rows": [(0, 0, pack([1, 2, 3, 4]))]}),
-        ("labels", {"rows": [(0, 0, pack([1])), (0, "one", pack([1]))]}),
-        ("classes", {"rows": [(0, label, pack([1])) for label in range(257)]}),
+        ("malformed", [(0, 0, b"\x06" + np.float64("nan").tobytes())]),
+        ("malformed", [(0, 0, b"\x06" + np.float64(1e300).tobytes())]),
+        ("malformed", [(0, "", pack([1]))]),
+        ("malformed", [(1000, 0, pack([1]))]),
+        ("oversized", [(0, 0, bytes(2**20))]),
+        ("width", [(0, 0, pack([1, 2, 3, 4]))]),
+        ("labels", [(0, 0, pack([1])), (1, "one", pack([1]))]),
+        ("classes", [(label, label, pack([1])) for label in range(257)]),
     ],
 )
 def test_a_bad_message_is_counted_and_the_hub_carries_on(hub, tmp_path, cause, rows):
-    welcome = hub.receive([("b", encode(Hello(1, 1, True, Layout(3))))], 0)[0][1]
-    hub.receive(
-        [("b", encode(ChosenRows(2, decode_reply(welcome).session, 0, 1000, 0, **rows)))], 0
-    )
+    hello = device.encode({"kind": device.HELLO, "ticket": 1, "width": 3, "exact": 1})
+    session = device.decode(hub.receive([("b", hello)], 0)[0][1])["session"]
+    report = {"kind": device.REPORT, "ticket": 2, "session": session, "span": 1000, "rows": rows}
+    hub.receive([("b", device.encode(report))], 0)
     send(hub, Recording(*blobs(20)))
     facts = status(tmp_path / "hub")
     assert (facts["rows"], facts["sensors"]["b"]["rejected"]) == (20, 1)
@@ -340,14 +335,15 @@ def test_sparse_rows_may_differ_in_width_but_not_in_their_first_index(hub, tmp_p
 
 
 @pytest.mark.parametrize("loader", [load_wine, load_digits])
-def test_the_model_is_the_exact_fit_under_the_scaling_of_all_rows(tmp_path, loader):
+def test_the_model_is_the_exact_fit_of_the_stored_rows(tmp_path, loader):
     X, codes = loader(return_X_y=True)
     y = np.array(list("jihgfedcba"))[codes]
     with Hub(tmp_path, LINEAR) as hub:
         spent = [send(hub, Recording(X[y == c], y[y == c]), c, budget=12) for c in set(y.tolist())]
     with Hub(tmp_path, SVC(C=5)) as restarted:
         restarted.train()
-    model, scaler, rows = load(tmp_path / "model"), AutoScaler().fit(X), read_rows(tmp_path)
+    model, rows = load(tmp_path / "model"), read_rows(tmp_path)
+    scaler = AutoScaler(AutoScaler().fit(X).method_).fit(rows.X.toarray())
     assert np.allclose(model[0].transform(X), scaler.transform(X), atol=1e-4)
     reference = Reference(C=5).fit(scaler.transform(rows.X.toarray()), rows.y)
     assert np.mean(model.predict(X) == reference.predict(scaler.transform(X))) > 0.995
@@ -367,12 +363,68 @@ def test_the_scaling_follows_a_column_that_was_constant_at_first(hub):
     assert 100 < hub.train()[0].scale_[1] < 250
 
 
-def test_the_sensor_model_stays_small_while_the_model_is_of_all_rows(monkeypatch):
-    monkeypatch.setattr(training, "SENSOR_MODEL_ROWS", 100)
-    with Hub(None) as hub:
-        send(hub, Recording(*blobs(3000)))
-        assert hub.train()[-1].shape_fit_[0] == 3000
-        assert 0 < len(hub.trainer.published.model.vectors) <= 100
+def test_the_hub_stores_all_rows_and_holds_a_sample_with_the_rare_classes(tmp_path, monkeypatch):
+    monkeypatch.setattr(sample, "MAX_ROWS", 1000)
+    X, y = blobs(9000)
+    y[5000:5007] = 2
+    with Hub(tmp_path, LINEAR) as hub:
+        send(hub, Recording(X, y))
+        held = hub.trainer.load()
+        assert 400 < len(held.y) < 2000 and np.sum(held.y == 2) == 7
+        assert hub.train().score(X, y) > 0.9 and len(read_rows(tmp_path).y) == 9000
+
+
+def test_a_fit_that_fails_in_any_way_is_logged_and_rows_keep_arriving(hub, tmp_path, monkeypatch):
+    def fail(*arguments):
+        raise RuntimeError("the solver gave up")
+
+    monkeypatch.setattr(SVC, "fit", fail)
+    send(hub, Recording(*blobs(300)), budget=30)
+    hub.train()
+    assert hub.rows == 30 and status(tmp_path / "hub")["training_error"] == "the solver gave up"
+
+
+def test_forgetting_the_first_sensor_frees_the_layout_while_the_hub_runs(hub, tmp_path):
+    X, y = blobs(100)
+    send(hub, Recording(np.column_stack([X, y])[:2], ["x", "z"]), "hasty")
+    hub.train()
+    with pytest.raises(ValueError, match="wrong width"):
+        send(hub, Recording(X, y), "b")
+    assert forget(tmp_path / "hub", "hasty") == 2 and not (tmp_path / "hub" / "model").exists()
+    send(hub, Recording(X[:5], [-1] * 5), "a")
+    send(hub, Recording(X, y), "b")
+    assert hub.train().classes_.tolist() == [-1, 0, 1] and forget(tmp_path / "hub", "a") == 5
+    assert hub.train().classes_.tolist() == status(tmp_path / "hub")["classes"] == [0, 1]
+    assert stored(tmp_path / "hub", "b", X, y) == list(range(100))
+
+
+@pytest.mark.parametrize("fault", [65535, 1e20, "stuck", "flipped"])
+def test_a_faulty_sensor_is_pointed_out_and_spoils_no_model(hub, tmp_path, fault):
+    X, y = blobs(1000, 9)
+    if fault == "stuck":
+        X[:, 0] = 2.5
+    elif fault != "flipped":
+        X[0, 0], y[0] = fault, 0
+    for seed in range(1 if fault != "flipped" else 3):
+        send(hub, Recording(*blobs(1000, seed)), f"good{seed}", budget=100)
+    send(
+        hub,
+        Recording(X, 1 - y if fault == "flipped" else y),
+        "bad",
+        budget=100 - 70 * (fault == "flipped"),
+    )
+    assert hub.train().score(*blobs(3000, 5)) > 0.92
+    facts = status(tmp_path / "hub")["sensors"]
+    assert facts["bad"]["disagrees"] == isinstance(fault, str) and not facts["good0"]["disagrees"]
+    assert facts["bad"]["stuck"] == ("1" if fault == "stuck" else None)
+
+
+def test_a_sensor_of_the_first_protocol_is_told_to_upgrade(hub):
+    old = bytes.fromhex("01 95 00 01 07 c3 95 02 c3 c0 c0 c0 9c 59 d9 3a")
+    [(_, reply)] = hub.receive([("a", old)], 0)
+    assert reply[0] == 1 and reply[-4:] == zlib.crc32(reply[:-4]).to_bytes(4, "little")
+    *head, reason = msgspec.msgpack.decode(reply[1:-4])
+    assert head == [6, 1, 2] and "upgrade leansvm" in reason
 
 
 def test_rows_that_cannot_be_fitted_are_still_stored(tmp_path):

@@ -1,11 +1,12 @@
 """The bytes on the wire: lossless, documented, and harmless whatever they are."""
 
+import contextlib
+import random
 import re
 import struct
 import zlib
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -15,11 +16,18 @@ from sklearn.datasets import load_digits, load_wine
 
 from leansvm import L1SVC, SVC
 from leansvm.estimators.scaling import AutoScaler
-from leansvm.fleet import Hub, Recording, Sensor
-from leansvm.fleet.hub.publishing import difference, rounded
-from leansvm.fleet.wire import messages
-from leansvm.fleet.wire.packing import canonical, pack, pack_rows, unpack, unpack_rows, with_width
-from leansvm.fleet.wire.sensor_model import SensorModel, updated
+from leansvm.fleet import Hub, Recording, Sensor, device
+from leansvm.fleet.hub import publishing
+from leansvm.fleet.hub.grids import grid_for
+from leansvm.fleet.wire.packing import (
+    as_cells,
+    canonical,
+    from_cells,
+    pack_rows,
+    unpack_rows,
+    with_width,
+)
+from leansvm.fleet.wire.sensor_model import SensorModel
 from tests.fleet_helpers import blobs, talk
 
 PROTOCOL = (Path(__file__).parents[1] / "docs" / "protocol.md").read_text("utf-8")
@@ -27,34 +35,17 @@ NUMBERS = st.one_of(
     st.sampled_from([0.0, 0.0, 1.0, 255.0, 256.0, -128.0, -129.0, 2.0**15, 2.0**31, 0.5, 5e-324]),
     st.floats(-1e30, 1e30),
 )
-VALUES = st.recursive(
-    st.none()
-    | st.booleans()
-    | st.integers(-(2**63), 2**64 - 1)
-    | st.integers(0, 9)
-    | st.floats()
-    | st.text(max_size=3)
-    | st.binary(max_size=12)
-    | st.lists(NUMBERS, min_size=1, max_size=5).map(pack),
-    lambda inner: st.lists(inner, max_size=4),
-    max_leaves=6,
-)
 
 
-def sealed(body, version=1):
-    content = bytes([version]) + body
-    return content + struct.pack("<I", zlib.crc32(content))
+def flipped(content, data):
+    damaged = bytearray(content)
+    for _ in range(data.draw(st.integers(1, 3))):
+        damaged[data.draw(st.integers(1, len(damaged) - 1))] ^= data.draw(st.integers(1, 255))
+    return bytes(damaged)
 
 
-def damaged(payload, data):
-    """The same message with one field, at any depth, replaced, and a checksum that fits."""
-    whole = part = msgspec.msgpack.decode(payload[1:-4])
-    while True:
-        place = data.draw(st.integers(0, len(part) - 1))
-        if not (isinstance(part[place], list) and part[place] and data.draw(st.integers(0, 5))):
-            part[place] = data.draw(VALUES)
-            return sealed(msgspec.msgpack.encode(whole))
-        part = part[place]
+def sealed(content):
+    return content + struct.pack("<H", zlib.crc32(content) & 0xFFFF)
 
 
 @settings(max_examples=100)
@@ -86,116 +77,125 @@ def test_the_documented_rows_are_what_is_sent():
     for text, content in examples:
         entries = eval(text)
         row = np.bincount(list(entries), list(entries.values()))
-        assert pack(row) == bytes.fromhex(content)
-        assert np.array_equal(unpack(bytes.fromhex(content), len(row)), row)
+        assert pack_rows(canonical([row])) == [bytes.fromhex(content)]
 
 
-def test_the_documented_conversation_is_what_the_hub_says(monkeypatch):
-    monkeypatch.setattr("leansvm.fleet.hub.core.secrets.randbelow", lambda limit: 0)
-    steps = re.findall(r"^(up|down) +([0-9a-f \n]+?)\n +(\[.*\])$", PROTOCOL, re.MULTILINE)
-    assert len(steps) == 8
-    with Hub(None, SVC(kernel="linear"), scale="none") as hub:
-        for way, content, meaning in steps:
-            payload = bytes.fromhex(content)
-            assert payload == sealed(msgspec.msgpack.encode(eval(meaning)))
-            if way == "up":
-                hub.train()
-                replies = hub.receive([("door", payload)], 0)
-            else:
-                assert replies == [("door", payload)]
+def test_the_documented_messages_are_what_is_sent():
+    examples = re.findall(r"^(\{.*\})\n([0-9a-f ]+)$", PROTOCOL, re.MULTILINE)
+    assert len(examples) >= 3
+    for meaning, content in examples:
+        assert device.encode(eval(meaning)).hex(" ") == content
+    for form in *device.FORMS, device.MODEL:
+        assert all(f"`{field.partition(':')[0]}`" in PROTOCOL for field in form.split())
 
 
-@settings(max_examples=200)
-@given(st.binary(max_size=40), st.integers(0, 2))
-def test_any_bytes_are_a_message_or_rejected(body, version):
-    for decode in (messages.decode_request, messages.decode_reply):
-        with pytest.raises(messages.Rejected):
-            decode(sealed(body)[:-1] + bytes([sealed(body)[-1] ^ 1]))
-        try:
-            message = decode(sealed(body, version))
-        except messages.Rejected:
-            continue
-        assert version == 1 and decode(messages.encode(message)) == message
+@given(st.lists(st.integers(-(2**53), 2**53) | st.booleans() | st.text(max_size=5)))
+def test_labels_come_back_with_their_types(labels):
+    (bits := device.Bits()).each(labels, bits.label)
+    found = (bits := device.Bits(bits.done())).each(0, bits.label)
+    assert [*map(repr, found)] == [*map(repr, labels)]
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
+@given(
+    arrays(float, st.tuples(st.integers(1, 9), st.just(6)), elements=NUMBERS, fill=st.just(0.0)),
+    st.sampled_from([0.3, np.array([1, 0, 1e-3, 7, 0, 1e9])]),
+    st.booleans(),
+)
+def test_a_grid_moves_no_value_by_more_than_half_a_step_however_far_out(X, steps, open_ended):
+    grid, bits = grid_for(X[:3], steps, open_ended), device.Bits()
+    bits.grid(grid)
+    bits.each(as_cells(canonical(X)), lambda row: bits.row(row, grid))
+    assert (reader := device.Bits(bits.done())).grid(0) == grid
+    found = from_cells(reader.each(0, lambda row: reader.row(row, grid)), 6).toarray()
+    halves = [column[4] / 2 for column in grid[2]]
+    assert (np.abs(found - X) <= np.maximum(halves, 1e-7 * np.abs(X)) * 1.000001).all()
+
+
+def test_normal_values_take_about_their_entropy():
+    X, bits = np.random.default_rng(0).normal(100, 8, (500, 10)), device.Bits()
+    grid = grid_for(X, np.full(10, 2.0))
+    for row in as_cells(canonical(X)):
+        bits.row(row, grid)
+    assert 8 * len(bits.done()) / X.size < np.log2(4 * np.sqrt(2 * np.pi * np.e)) + 0.3
+
+
+@settings(max_examples=300)
+@given(st.binary(max_size=40))
+def test_any_bytes_are_a_message_or_refused(body):
+    with pytest.raises(ValueError):
+        device.decode(b"\x02" + body + bytes([sealed(b"\x02" + body)[-2] ^ 1, 0]))
+    with contextlib.suppress(ValueError):
+        assert device.decode(sealed(b"\x02" + body), lambda tag: None)["kind"] < 5
+
+
+@settings(max_examples=100)
 @given(st.data())
-def test_the_hub_outlives_any_field_in_a_request(data):
-    X, y = blobs(40)
-    with Hub(None, SVC(kernel="linear")) as hub:
-        turn = data.draw(st.sampled_from([0, 1, 2, 2, 2, 2]))  # Hello, ask and rows.
-        with Sensor(None, "a", Recording(X, y, names=list("abc")), budget=20) as sensor:
-            for _ in range(turn):
-                sensor.receive(hub.receive([("a", sensor.step(0))], 0)[0][1], 0)
-            replies = hub.receive([("a", damaged(sensor.step(0), data))], 0)
-        assert all(messages.decode_reply(reply) for _, reply in replies)
-        hub.train()
-        assert np.isfinite(hub.trainer.load()[0].data).all()
+def test_the_hub_outlives_any_bits_in_a_request(data):
+    source = Recording(*blobs(200), names=list("abc"))
+    with Hub(None, SVC(kernel="linear")) as hub, Sensor(None, "a", source, budget="2kB") as sensor:
+        for _ in range(data.draw(st.integers(0, 7))):
+            hub.train()
+            for _, reply in hub.receive([("a", sent)] if (sent := sensor.step(0)) else [], 0):
+                sensor.receive(reply, 0)
+        if sent := sensor.step(0):
+            replies = hub.receive([("a", sealed(flipped(sent[:-2], data)))], 0)
+            assert all(device.decode(reply) for _, reply in replies)
+        assert np.isfinite(hub.trainer.load().X.data).all()
 
 
-def fitted(model, X, y):
-    X, scaler = canonical(X), AutoScaler().fit(X)
-    return rounded(model.fit(scaler.transform(X), y), scaler, X, y), scaler
+def published(model, X, y, count=40):
+    X, frame = canonical(X), publishing.frame_for(AutoScaler().fit(X))
+    model.fit(Z := publishing.scaled(frame, X), y)
+    machine = publishing.small_machine(model, Z, y, count)
+    return publishing.rounded(machine, frame, model.classes_.tolist(), X, 0.05), frame
 
 
 @pytest.fixture(scope="module")
-def answer():
-    (model, *_), _ = fitted(SVC(), *blobs(20))
-    return messages.encode(messages.Answer(1, messages.Training.CURRENT, model))
+def content():
+    return published(SVC(), *blobs(20))[0].content
 
 
 @settings(max_examples=200)
 @given(data=st.data())
-def test_any_field_in_a_model_gives_scores_or_is_refused(answer, data):
+def test_any_bits_in_a_model_give_scores_or_are_refused(content, data):
     X, y = blobs(5)
-    try:
-        model = getattr(messages.decode_reply(damaged(answer, data)), "model", None)
-        with np.errstate(all="ignore"):
-            assert (
-                model is None or len(SensorModel(updated(None, model)).losses(canonical(X), y)) == 5
-            )
-    except ValueError:
-        pass
+    with contextlib.suppress(ValueError), np.errstate(all="ignore"):
+        assert len(SensorModel(flipped(content, data)).margins(canonical(X), y)) == 5
 
 
 @pytest.mark.parametrize("load", [load_wine, load_digits])
 @pytest.mark.parametrize(
     "model",
-    [SVC(C=100), SVC(kernel="linear"), SVC(kernel="poly", multi_class="ovr"), L1SVC()],
+    [SVC(C=10), SVC(kernel="linear"), SVC(kernel="poly", multi_class="ovr"), L1SVC()],
     ids=str,
 )
-def test_a_change_gives_sensors_the_losses_of_the_hubs_model(load, model):
+def test_both_sensors_give_the_scores_of_the_hubs_model(load, model):
     X, y = load(return_X_y=True)
-    order = np.random.default_rng(0).permutation(len(y))
-    X, y = X[order], y[order]
-    (old, held, old_rows), _ = fitted(model, X[:120], y[:120])
-    (new, _, new_rows), scaler = fitted(model, X[:130], y[:130])
-    change = difference(old, old_rows, new, new_rows)
-    assert len(change.vectors) == len(set(new_rows) - set(old_rows))
-
-    X, y, classes = X[130:300], y[130:300], np.arange(y.max() + 1)
-    if getattr(model, "multi_class", "ovr") == "ovo":
-        model.set_params(decision_function_shape="ovo")
-        first, second = np.triu_indices(len(classes), 1)
-        signs = (y[:, None] == first) * 1.0 - (y[:, None] == second)
-    else:
-        signs = 2.0 * (y[:, None] == classes) - 1
-    scores = model.decision_function(scaler.transform(X))
-    expected = 1 - np.where(signs == 0, np.inf, signs * scores).min(axis=1)
-    losses = SensorModel(updated(held.model, change)).losses(canonical(X), y)
-    assert np.abs(losses - expected).mean() < 0.04
+    (X, y), (sent, frame) = (X[1::2][:200], y[1::2][:200]), published(model, X[::2], y[::2])
+    theirs = model.predict(publishing.scaled(frame, canonical(X)))
+    assert np.mean(sent.predict(canonical(X)) == theirs) > 0.93
+    own = device.Bits(sent.content).model({}, device._dense)
+    scores = [device.scores(own, row) for row in X[:20].tolist()]
+    np.testing.assert_allclose(scores, sent.scores(canonical(X[:20])), atol=0.03)
 
 
-def test_an_unchanged_model_is_not_sent_again():
-    with Hub(None) as hub, Sensor(None, "a", Recording(*blobs(300)), budget=30) as sensor:
-        talk(hub, sensor)
-        hello = messages.encode(messages.Hello(1, 1, True, messages.Layout(3)))
-        session = messages.decode_reply(hub.receive([("b", hello)], 0)[0][1]).session
-        hub.train()
+def test_a_model_goes_only_where_it_is_new_and_allowed():
+    with Hub(None, SVC(kernel="linear")) as hub:
+        with Sensor(None, "a", Recording(*blobs(900)), budget=30, predicts=True) as sensor:
+            talk(hub, sensor)
 
-        def ask(ticket, held, allowance):
-            request = messages.encode(messages.Ask(ticket, session, held, allowance))
-            return messages.decode_reply(hub.receive([("b", request)], 0)[0][1]).model
+        def ask(held, allowance):
+            hub.train()
+            hello = {"kind": device.HELLO, "ticket": 1, "width": 3, "exact": 1, "needy": 1}
+            hello = device.encode(hello | {"model": device.tag_of(held), "allowance": allowance})
+            return device.decode(hub.receive([("b", hello)], 0)[0][1])["new_model"]
 
-        assert ask(2, 0, 50) is None
-        assert ask(4, ask(3, 0, 10**6).version, 10**6) is None
+        assert not ask(b"", 10) and (model := ask(b"", 1000)) and not ask(model, 1000)
+
+
+def test_the_draw_follows_the_weights_and_keeps_the_pace():
+    draw = device.Draw(random.Random(0).getrandbits)
+    drawn = [draw.offer(k % 4 + 1, k % 4 + 1, 0.25, 1) for k in range(20_000)]
+    shares = np.bincount(list(filter(None, drawn)))[1:] / 5000
+    assert all(drawn[3::4]) and shares == pytest.approx([0.1, 0.2, 0.3, 0.4], abs=0.02)

@@ -15,7 +15,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from paho.mqtt.client import Client
@@ -24,90 +24,104 @@ from paho.mqtt.enums import CallbackAPIVersion
 from benchmarks.mosquitto import Mosquitto
 from benchmarks.selection import side_by_side
 from benchmarks.tables import Row, table
-from benchmarks.workloads import Data
+from benchmarks.workloads import Data, libsvm_rows
 from leansvm import SVC
 from leansvm.files import gaussian, read
-from leansvm.fleet import Broker, Recording, Sensor, SensorService, simulate, status
-from leansvm.fleet.wire.messages import Ack, ChosenRows, Hello, Layout, decode_reply, encode
+from leansvm.fleet import Broker, Recording, Sensor, SensorService, device, simulate, status
+from leansvm.fleet.simulation.baselines import Yardstick
 from leansvm.fleet.wire.packing import canonical, pack_rows
 
 SENSORS, FEATURES = 200, 10
 COMMAND = [sys.executable, "-m", "leansvm.cli"]
 
 
-class Case(NamedTuple):
-    data: str
-    budget: float
-    options: dict[str, Any]
-    #: The accuracy to reach, or if negative, the most to lose against all rows.
-    target: float
-    seeds: int = 30
+#: Each set's kernel, and two budgets that are short of full accuracy. No constant was chosen on
+#: the first seven.
+SETS = {
+    "occupancy": ("linear", "2.5kB", "4kB"),
+    "cod-rna": ("rbf", "4kB", "12kB"),
+    "ijcnn1": ("rbf", "8kB", "30kB"),
+    "shuttle": ("rbf", "4kB", "12kB"),
+    "letter": ("rbf", "10kB", "40kB"),
+    "mnist-1v7": ("linear", "8kB", "26kB"),
+    "mnist": ("rbf", "100kB", "400kB"),
+    "svmguide1": ("rbf", "2.5kB", "5kB"),
+    "skin": ("rbf", "3kB", "8kB"),
+    "usps": ("rbf", "30kB", "100kB"),
+    "mnist-4v9": ("linear", "10kB", "40kB"),
+}
+_FILES = {
+    "cod-rna": ["cod-rna_std.gz"],
+    "ijcnn1": ["ijcnn1.bz2", "ijcnn1.t.bz2"],
+    "letter": ["letter.scale.gz", "letter.scale.t.gz"],
+    "svmguide1": ["svmguide1", "svmguide1.t"],
+    "skin": ["skin_nonskin_scale.gz"],
+    "usps": ["usps.gz", "usps.t.gz"],
+}
+SEEDS, MOST_ROWS = 10, 16_000
 
 
-CASES = [
-    Case("MNIST 1 v 7", 100, {}, 0.99),
-    Case("MNIST 1 v 7", 100, {"delay": 0.5, "loss": 0.2}, 0.99),
-    Case("MNIST 1 v 7", 200, {"split": "class"}, -0.005),
-    Case("MNIST 1 v 7", 200, {"split": "region"}, -0.005),
-    Case("Occupancy", 0.02, {}, -0.005),
-    Case("Occupancy", 0.02, {"sensors": 1}, -0.005),
-    Case("MNIST, RBF", 3000, {}, 0.97, seeds=3),
-    Case("MNIST, RBF", 3000, {"downlink": 0.25}, 0.97, seeds=3),
-]
-
-
-def _load(name: str, folder: Path) -> Data:
+def rows_of(name: str, folder: Path) -> Data:
     """Raw rows, as sensors would see them."""
-    if name == "Occupancy":
+    if name == "occupancy":
         files = folder / "streams" / "occupancy"
         parts = [read(files / file) for file in ("datatraining.txt", "datatest2.txt")]
         names = "Temperature", "Humidity", "Light", "CO2", "HumidityRatio"
         X, X_test = (np.column_stack([part.X.columns[each] for each in names]) for part in parts)
         return Data(X, parts[0].y, X_test, parts[1].y)
-    train, digits = read(folder / "mnist"), (1, 7) if name == "MNIST 1 v 7" else range(10)
-    first, second = (
-        part.take(np.flatnonzero(np.isin(part.y, digits))) for part in (train, train.test)
-    )
-    return Data(first.X, first.y, second.X, second.y)
-
-
-def _simulated(case: Case, folder: Path, rows: int | None) -> Row:
-    data = _load(case.data, folder).head(rows)
-    model = SVC() if "RBF" in case.data else SVC(kernel="linear")
-    runs = [
-        simulate(
-            *data,
-            model,
-            budget=case.budget,
-            baselines=["random", "all"][: 1 + (seed == 0)],
-            random_state=seed,
-            **case.options,
+    if name.startswith("mnist"):
+        train, digits = read(folder / "mnist"), [*map(int, name[6::2])] or range(10)
+        first, second = (
+            part.take(np.flatnonzero(np.isin(part.y, digits))) for part in (train, train.test)
         )
-        for seed in range(case.seeds)
+        return Data(first.X, first.y, second.X, second.y)
+    if name == "shuttle":
+        tables = [np.loadtxt(folder / "tables" / f"shuttle.{end}") for end in ("trn", "tst")]
+        X, y, X_test, y_test = (part for t in tables for part in (t[:, :-1], t[:, -1].astype(int)))
+    else:
+        X, y, X_test, y_test = libsvm_rows(folder, *_FILES[name])
+    train, test = (np.random.default_rng(0).permutation(len(each)) for each in (y, y_test))
+    test = test[::-1][:10_000]  # Without a test file, these are other rows of the same order.
+    return Data(X[train[:MOST_ROWS]], y[train[:MOST_ROWS]], X_test[test], y_test[test])
+
+
+def _simulated(case: tuple[str, str, int], folder: Path, rows: int | None) -> Row:
+    name, budget, sensors = case
+    data, model = rows_of(name, folder).head(rows), SVC(kernel=SETS[name][0])
+    runs = [
+        simulate(*data, model, sensors=sensors, budget=budget, baselines=["packed"], random_state=k)
+        for k in range(1 if rows else SEEDS)
     ]
-    accuracies = [run["accuracy"] for run in runs]
-    shares = [(run["bytes_up"] + run["bytes_down"]) / run["bytes_all"] for run in runs]
-    target = case.target + runs[0]["accuracy_all"] * (case.target < 0)
+    accuracy, total = np.mean([run["accuracy"] for run in runs]), runs[0]["budget"]
+    trial, random = Yardstick(*data, model, "auto"), np.random.default_rng(0)
+    worth = 0
+    for factor in 1, 2, 3, 5, 8, 13, 20, 40:
+        if (point := trial.plain(factor * total, random))["accuracy"] > accuracy:
+            break
+        worth = factor
+        if point["rows"] == trial.size:
+            break
     return {
-        "Data": case.data,
-        "Setting": ", ".join(f"{key} {value}" for key, value in case.options.items()),
-        "ChosenRows": max(run["rows_sent"] for run in runs),
-        "Mean accuracy": np.mean(accuracies),
-        "Lowest accuracy": min(accuracies),
-        "Target": f"{target:.2%}",
-        "Seeds at target": f"{sum(each >= target for each in accuracies)} of {case.seeds}",
-        "All rows' accuracy": runs[0]["accuracy_all"],
-        "Random rows' accuracy": np.mean([run["curves"]["random"][-1]["accuracy"] for run in runs]),
-        "Most bytes": f"{max(shares):.1%}",
+        "Data": name,
+        "Sensors": str(sensors),
+        "Budget": budget,
+        "Sent rows": int(np.mean([run["rows_sent"] for run in runs])),
+        "Downward": f"{np.mean([run['bytes_down'] for run in runs]) / total:.0%}",
+        "Accuracy": accuracy,
+        "Packed random rows' accuracy": np.mean(
+            [r["curves"]["packed"][-1]["accuracy"] for r in runs]
+        ),
+        "Plain rows need": f"{worth}x",
     }
 
 
 def cost(folder: Path, rows: int | None) -> list[str]:
+    cases = [(name, budget, 4) for name, (_, *budgets) in SETS.items() for budget in budgets]
     caption = (
-        "Eight sensors, a random split and a linear model unless stated. Bytes count both "
-        "directions, as a share of sending every row, in the dearest run."
+        f"Means over {SEEDS} seeds. Random plain rows are no better for so many times the bytes, "
+        "among the factors 1, 2, 3, 5, 8, 13, 20 and 40."
     )
-    return [table("Fleet: cost", caption, side_by_side(_simulated, CASES, folder, rows))]
+    return [table("Fleet: cost", caption, side_by_side(_simulated, cases, folder, rows))]
 
 
 @contextmanager
@@ -134,27 +148,29 @@ def _noisy(count: int, classes: int = 2) -> tuple[np.ndarray, np.ndarray]:
 class _Firmware:
     """Sends each row in a message of its own, as soon as the one before is acknowledged."""
 
-    def __init__(self, name: int, port: int, rows: list[tuple[int, int, bytes]]) -> None:
+    def __init__(self, name: int, port: int, rows: list[tuple[int, bytes]]) -> None:
         self._up, self._rows, self.waits = f"plant/up/{name}", rows, list[float]()
         self.client = Client(CallbackAPIVersion.VERSION2)
         self.client.on_message = self._arrived
         self.client.connect("127.0.0.1", port)
         self.client.subscribe(f"plant/down/{name}")
-        self.client.publish(self._up, encode(Hello(0, 1, True, Layout(FEATURES))))
+        hello = {"kind": device.HELLO, "ticket": 1, "live": 1, "width": FEATURES, "exact": 1}
+        self.client.publish(self._up, device.encode(hello))
 
     def _arrived(self, client: Client, data: None, message: Any) -> None:
-        if isinstance(reply := decode_reply(message.payload), Ack):
+        if (reply := device.decode(message.payload))["kind"] == device.RECEIPT:
             self.waits.append(perf_counter() - self._sent)
         else:
-            self._session = reply.session
+            self._session = reply["session"]
         if (done := len(self.waits)) < len(self._rows):
-            request = ChosenRows(done + 1, self._session, done, done + 1, 0, [self._rows[done]])
+            report = {"kind": device.REPORT, "ticket": done + 2, "session": self._session}
+            report |= {"start": done, "span": 1, "rows": [(done, *self._rows[done])]}
             self._sent = perf_counter()
-            client.publish(self._up, encode(request))
+            client.publish(self._up, device.encode(report))
 
 
 def one_by_one(broker: Mosquitto, X: np.ndarray, y: np.ndarray) -> Row:
-    rows = list(zip([0] * len(y), y.tolist(), pack_rows(canonical(X)), strict=True))
+    rows = list(zip(y.tolist(), pack_rows(canonical(X)), strict=True))
     fleet = [_Firmware(name, broker.port, rows[name::SENSORS]) for name in range(SENSORS)]
     with selectors.DefaultSelector() as sockets:
         for each in fleet:
@@ -220,7 +236,7 @@ def memory(folder: Path, rows: int | None) -> list[str]:
                     peak = re.findall(
                         r"VmHWM:\s*(\d+)", Path(f"/proc/{sensor.pid}/status").read_text()
                     )
-                    lines.append({"ChosenRows": turn * page, "Peak": 1024 * int(*peak)})
+                    lines.append({"Rows": turn * page, "Peak": 1024 * int(*peak)})
             facts = json.loads(sensor.communicate()[0])
     caption = (
         "The peak resident memory of `leansvm sensor - --budget 0.1%` so far (Linux only), on rows "

@@ -39,6 +39,9 @@ class BrokerOptions:
     ] = None
     cert: Annotated[Path | None, Flag(metavar="FILE", help="A client certificate.")] = None
     key: Annotated[Path | None, Flag(metavar="FILE", help="Its key.")] = None
+    client_id: Annotated[
+        str | None, Flag(metavar="ID", help="For the broker.  [default: from topic and name]")
+    ] = None
 
     def checked(self) -> tuple[Broker, str]:
         """The `Broker` and the topic."""
@@ -50,7 +53,9 @@ class BrokerOptions:
         password = os.environ.get(PASSWORD_VARIABLE) or None
         if self.password_file is not None:
             password = self.password_file.read_text("utf-8", "replace").rstrip("\r\n")
-        broker = Broker(self.broker, self.username, password, self.ca, self.cert, self.key)
+        broker = Broker(
+            self.broker, self.username, password, self.ca, self.cert, self.key, self.client_id
+        )
         return broker, self.topic
 
 

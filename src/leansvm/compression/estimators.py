@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, OutlierMixin, RegressorMixin, clone
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from leansvm.compression.school import Teacher
+from leansvm.compression.school import School, Teacher
 from leansvm.compression.search import MAX_VECTORS, Wish, smaller, split
 from leansvm.estimators.dask.input import ScoresDask, lazy
 from leansvm.estimators.deciding import Deciding
@@ -33,6 +33,8 @@ _SHARPNESS, _AMONG_MANY, _SURE = 4.0, 5.0, 20.0
 # This share of a soft loss is on log odds that are so many times smaller. It teaches the scores
 # away from the boundary too, which show where the boundary runs among rows that a pupil lacks.
 _SOFT, _SOFTER = 0.85, 6
+# For a sketch: the work from which its extra points are paid, and its share of the usual steps.
+_SKETCH_WORK, _SKETCH_SHARE = 5e9, 0.1
 # The weight of the squared error in an outlier model's scores, which keeps their order.
 _RANKING = 0.02
 # So far below zero, the sigmoids of classes against the rest are a softmax.
@@ -134,6 +136,16 @@ class Compressed(BaseEstimator):
         if names is not None:
             self.feature_names_in_ = names
         return self
+
+    def sketch(self, original: Any, X: Matrix, count: int) -> Machine:
+        """A rough machine of so many vectors, in a fraction of a second, from checked rows."""
+        self.n_features_in_ = X.shape[1]
+        self._hold(original, original._machine(), taught=False)
+        teacher, finished = self._teacher(X)
+        school = School(
+            teacher, X, count, _SKETCH_WORK, np.random.default_rng(0), lambda share: None
+        )
+        return finished(school.taught(count, np.inf, teacher.links[-1], _SKETCH_SHARE))
 
     def predict(self, X: RowsLike) -> np.ndarray:
         raise NotImplementedError

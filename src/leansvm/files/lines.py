@@ -1,6 +1,7 @@
 """Rows of numbers from single lines, for a pipe, whose end cannot be waited for."""
 
 import csv
+import json
 import math
 from contextlib import suppress
 from operator import itemgetter
@@ -11,6 +12,7 @@ from scipy import sparse
 from leansvm.files.libsvm_text import is_libsvm, parse_line
 from leansvm.files.tables import cells
 from leansvm.files.tables.column_names import choose, choose_all, distinct, numbered
+from leansvm.files.tables.columns import names_rows
 from leansvm.files.tables.layout import SEPARATORS
 from leansvm.files.tables.records import SPACES
 from leansvm.files.tables.settings import Settings
@@ -27,8 +29,14 @@ class WrongHeader(ValueError):
     """Unlike a bad line, this would spoil all that follow."""
 
 
+class Gap(ValueError):
+    """A line lacks a reading, as lines may for a while in any stream."""
+
+
 def format_of(first: str, settings: Settings, first_index: int) -> LibsvmLines | TableLines:
     """What reads the lines that start with this one."""
+    if first.startswith("{"):
+        return JsonLines(first, settings)
     if settings == Settings() and is_libsvm(first):
         return LibsvmLines(first_index)
     return TableLines(first, settings)
@@ -36,7 +44,7 @@ def format_of(first: str, settings: Settings, first_index: int) -> LibsvmLines |
 
 class LibsvmLines:
     def __init__(self, first_index: int) -> None:
-        self._first = first_index
+        self._first, self.ends_in_label = first_index, False
 
     def parse(self, line: str) -> Line:
         label, indices, values = parse_line(line)
@@ -73,6 +81,11 @@ class TableLines:
             raise ValueError("the lines need a label and at least one feature")
         self.target = choose(self._settings.target or self.names[-1], columns, "--target")
         self.names = [name for name in self.names if name != self.target]
+        #: Without the rest of a column, only its name can show that it numbers the rows.
+        self.identifiers = [name for name in self.names if names_rows(name)]
+        self.identifiers *= len(self.identifiers) < len(self.names)
+        self.names = [name for name in self.names if name not in self.identifiers]
+        self.ends_in_label = self.target == columns[-1]
         self._width, places = len(columns), {name: place for place, name in enumerate(columns)}
         self._pick = itemgetter(*(places[name] for name in [self.target, *self.names]))
         self._columns = columns
@@ -102,12 +115,13 @@ class TableLines:
         label, *texts = self._pick(texts)
         if self._mark == ".":
             with suppress(ValueError):  # Plain numbers are read many times sooner.
-                return label, [], list(map(float, texts))
+                if not math.isnan(sum(values := list(map(float, texts)))):
+                    return label, [], values
         return label, [], list(map(self._number, self.names, texts, strict=True))
 
     def _number(self, name: str, text: str) -> float:
         if cells.is_gap(text.strip()):
-            raise ValueError(f"it lacks a cell in {name!r}")
+            raise Gap(f"it lacks a cell in {name!r}")
         if (word := text.strip().lower()) in _FLAGS:
             return _FLAGS[word]
         # One line cannot show whether a comma marks decimals or thousands.
@@ -121,3 +135,29 @@ class TableLines:
 
     def matrix(self, lines: list[Line]) -> np.ndarray:
         return np.array([values for *_, values in lines])
+
+
+class JsonLines(TableLines):
+    """An object on each line. The first one names the columns, and may lack the `target`."""
+
+    def __init__(self, first: str, settings: Settings) -> None:
+        self._settings, self._mark, self._settled, self.named = settings, ".", True, True
+        self._separator, self._keys = None, list(self._object(first))
+        absent = isinstance(settings.target, str) and settings.target.casefold() not in map(
+            str.casefold, self._keys
+        )
+        self._keys += [str(settings.target)] * absent
+        self._name(distinct(self._keys))
+        self.ends_in_label = False
+
+    def _object(self, line: str) -> dict[str, object]:
+        try:
+            if isinstance(found := json.loads(line), dict):
+                return found
+        except RecursionError:
+            pass
+        raise ValueError("it is no JSON object")
+
+    def _cells(self, line: str) -> list[str]:
+        found = self._object(line)
+        return ["" if (cell := found.get(key)) is None else str(cell) for key in self._keys]

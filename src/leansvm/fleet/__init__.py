@@ -7,7 +7,7 @@ from leansvm.exports import on_first_use
 if TYPE_CHECKING:
     from leansvm.fleet.hub.admission import Limits
     from leansvm.fleet.hub.core import Hub
-    from leansvm.fleet.hub.store import read_rows, status
+    from leansvm.fleet.hub.store import forget, read_rows, status
     from leansvm.fleet.mqtt import Broker
     from leansvm.fleet.sensor.core import Sensor
     from leansvm.fleet.sensor.lines import LineReader
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "hub.admission": "Limits",
     "hub.core": "Hub",
-    "hub.store": "read_rows status",
+    "hub.store": "forget read_rows status",
     "mqtt": "Broker",
     "sensor.core": "Sensor",
     "sensor.lines": "LineReader",

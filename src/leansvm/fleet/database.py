@@ -1,5 +1,6 @@
 """The SQLite file in a state folder: durable, versioned, and written by one process only."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -12,13 +13,16 @@ type Folder = str | PathLike[str]
 
 
 class Database:
-    """The state of a hub or a sensor, as `role` says. Without a folder it is held in memory."""
+    """The state of a hub or a sensor, as `role` says. Without a folder it is held in memory.
 
-    def __init__(self, folder: Folder | None, role: str, schema: str) -> None:
+    Unless it is opened `alone`, its owner may be running.
+    """
+
+    def __init__(self, folder: Folder | None, role: str, schema: str, alone: bool = True) -> None:
         self._path = ":memory:" if folder is None else _path(folder, role)
         self._turn = RLock()
         with ExitStack() as opened, _explained(self._path):
-            if folder is not None:
+            if folder is not None and alone:
                 Path(folder).mkdir(parents=True, exist_ok=True)
                 opened.enter_context(_locked(Path(folder), role))
             self._connection = sqlite3.connect(self._path, timeout=60, check_same_thread=False)
@@ -28,10 +32,11 @@ class Database:
             self._connection.executescript(
                 "PRAGMA fullfsync=ON; PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL"
             )
-            if not version:
-                self._connection.executescript(
-                    f"BEGIN; {schema}; PRAGMA user_version={VERSION}; COMMIT"
-                )
+            # A state of this version may lack tables that hold nothing which it needs.
+            schema = schema.replace("CREATE TABLE", "CREATE TABLE IF NOT EXISTS")
+            self._connection.executescript(
+                f"BEGIN; {schema}; PRAGMA user_version={version or VERSION}; COMMIT"
+            )
             self._opened = opened.pop_all()
 
     @contextmanager
@@ -53,6 +58,11 @@ def reading(folder: Folder, role: str) -> Iterator[sqlite3.Connection]:
     if not path.is_file():
         raise missing
     address = f"{path.resolve().as_uri()}?mode=ro"
+    if (
+        not os.access(folder, os.W_OK, effective_ids=os.access in os.supports_effective_ids)
+        and not Path(f"{path}-wal").exists()
+    ):
+        address += "&immutable=1"  # No one has it open, and SQLite could not make its index file.
     with _explained(path), closing(sqlite3.connect(address, timeout=60, uri=True)) as connection:
         connection.execute("BEGIN")
         if not _version(connection, path):

@@ -12,15 +12,15 @@ from os import PathLike
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import MQTT_LOG_ERR, Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
-from leansvm.fleet.wire.messages import check_name
+from leansvm.fleet.wire.terms import check_name
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
-_INBOX, _KEEPALIVE = 1024, 60
-# A TLS broker that hangs up this often before its first word wants another certificate.
-_HANG_UPS = 3
+_INBOX = 1024
+# In seconds. A sensor finds out that its connection is dead when it has something to send.
+_HUB_KEEPALIVE, _SENSOR_KEEPALIVE, _MODEST_KEEPALIVE = 60, 65535, 600
 
 log = logging.getLogger("leansvm.fleet")
 
@@ -39,6 +39,8 @@ class Broker:
         The certificates to trust, in place of the system's.
     cert, key : path, optional
         A client certificate and its unencrypted key.
+    client_id : str, optional
+        By default it is made from the topic and the name.
 
     Examples
     --------
@@ -52,6 +54,7 @@ class Broker:
     ca: str | PathLike[str] | None = None
     cert: str | PathLike[str] | None = None
     key: str | PathLike[str] | None = None
+    client_id: str | None = None
 
     def __post_init__(self) -> None:
         # No message repeats the URL, since a password may have been put there.
@@ -118,16 +121,32 @@ def check_topic(topic: str) -> None:
 
 
 class Link:
-    """A connection that renews itself. Nothing is queued for it while it is down."""
+    """A connection, for which nothing is queued while it is down.
 
-    def __init__(self, broker: Broker, subscriptions: list[str], longest: int) -> None:
+    It renews itself, unless it is `thrifty`. Then it sends nothing unasked, and needs `open`.
+    """
+
+    def __init__(
+        self,
+        broker: Broker,
+        subscriptions: list[str],
+        longest: int,
+        name: str = "",
+        thrifty: bool = False,
+    ) -> None:
         self._broker, self._subscriptions, self._longest = broker, subscriptions, longest
         self._inbox: queue.Queue[tuple[str, bytes] | None] = queue.Queue(_INBOX)
         self._failure: OSError | None = None
-        self._noted, self._hang_ups = False, 0
+        self._noted, self._thrifty = False, thrifty
+        self._keepalive = _SENSOR_KEEPALIVE if thrifty else _HUB_KEEPALIVE
+        #: Whether it is neither connected nor trying to be.
+        self.closed = True
         #: Whether it is subscribed now, and how often it has been.
         self.up, self.connections = False, 0
-        client = self._client = Client(CallbackAPIVersion.VERSION2)
+        client = self._client = Client(
+            CallbackAPIVersion.VERSION2, broker.client_id or name, reconnect_on_failure=not thrifty
+        )
+        client.on_log = self._logged
         if broker.secure:
             client.tls_set_context(broker.tls())
         client.username_pw_set(broker.username, broker.password)
@@ -137,13 +156,20 @@ class Link:
         client.on_connect_fail, client.on_disconnect = self._unreachable, self._lost
 
     def __enter__(self) -> Self:
-        self._client.connect_async(*self._broker.address, keepalive=_KEEPALIVE)
-        self._client.loop_start()
+        if not self._thrifty:
+            self.open()
         return self
 
     def __exit__(self, *failure: object) -> None:
         self._client.disconnect()
         self._client.loop_stop()
+
+    def open(self) -> None:
+        """Connect anew."""
+        self.__exit__()
+        self.up = self.closed = False
+        self._client.connect_async(*self._broker.address, keepalive=self._keepalive)
+        self._client.loop_start()
 
     def publish(self, topic: str, payload: bytes) -> None:
         if self.up:
@@ -170,7 +196,9 @@ class Link:
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def _connected(self, client: Client, data: Any, flags: Any, code: Any, more: Any) -> None:
-        if code.is_failure:
+        if code == "Client identifier not valid" and self._keepalive > _MODEST_KEEPALIVE:
+            self._keepalive = _MODEST_KEEPALIVE  # This is how Mosquitto refuses a long one.
+        elif code.is_failure:
             self._trouble(f"refuses the connection: {code}", final=code != "Server unavailable")
         else:
             client.subscribe([(topic, 0) for topic in self._subscriptions])
@@ -193,13 +221,19 @@ class Link:
 
     def _unreachable(self, client: Client, data: Any) -> None:
         error = sys.exception()  # paho calls this while it handles the error.
-        self._trouble(f"cannot be reached: {error}", final=isinstance(error, ssl.SSLError))
+        final = isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError)
+        self._trouble(f"cannot be reached: {error}", final)
+        self.closed = self._thrifty
+
+    def _logged(self, client: Client, data: Any, level: int, text: str) -> None:
+        """In TLS 1.3, a broker objects to a certificate after the handshake, and paho logs that."""
+        if level == MQTT_LOG_ERR and "_ALERT_" in text:
+            self._trouble(f"needs a client certificate, or another one: {text}", final=True)
 
     def _lost(self, client: Client, data: Any, flags: Any, code: Any, more: Any) -> None:
-        self.up, self._hang_ups = False, self._hang_ups + 1
+        self.up, self.closed = False, self._thrifty
         if self._broker.secure and not self.connections:
-            final = self._hang_ups >= _HANG_UPS
-            self._trouble("hangs up; does it need a client certificate, or another one?", final)
+            self._trouble("hangs up; is it away, or does it need a client certificate?", False)
         elif code.is_failure:
             self._trouble("has closed the connection", final=False)
 

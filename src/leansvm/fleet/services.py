@@ -8,17 +8,22 @@ from collections.abc import Iterable
 from threading import Event, Thread
 from typing import Any
 
+from leansvm.fleet.device import VERSION
 from leansvm.fleet.hub.core import Hub
 from leansvm.fleet.mqtt import Broker, Link, check_topic, log
 from leansvm.fleet.sensor.core import Sensor
 from leansvm.fleet.sensor.sources import Feed
-from leansvm.fleet.wire.messages import MAX_REPLY, MAX_REQUEST, VERSION
-from leansvm.selection.online.rules import LONGEST_LOOK
+from leansvm.fleet.wire.headers import Topics, published
+from leansvm.fleet.wire.terms import MAX_REQUEST
+from leansvm.selection.hinge import LONGEST_LOOK
 
 # In seconds: the longest sleep, and how long a hub that is stopped waits for its last fit.
 _TICK, _FAREWELL = 0.1, 8.0
 # After a fit that no sensor waits for, training rests for so many times as long as it took.
 _REST = 3
+# In seconds: the silence after which a sensor takes its connection for dead, and the bounds of the
+# pause between connections that fail. Under a budget in bytes it grows further.
+_SILENCE, _SHORTEST, _LONGEST, _THRIFTY = 60.0, 0.5, 8.0, 3600.0
 
 
 class HubService:
@@ -42,7 +47,9 @@ class HubService:
     def __init__(self, hub: Hub, broker: Broker, topic: str) -> None:
         check_topic(topic)
         self._hub, self._topic = hub, topic
-        self._link = Link(broker, [f"{topic}/up/+", f"{topic}/hub"], MAX_REQUEST)
+        # A second hub must not take the first one's connection before it is told to leave.
+        name = Topics(topic, f"hub-{secrets.token_hex(2)}").client_id
+        self._link = Link(broker, [f"{topic}/up/+", f"{topic}/hub"], MAX_REQUEST, name)
         self._stopped, self._work, self._failure = False, Event(), list[BaseException]()
 
     def stop(self) -> None:
@@ -92,7 +99,7 @@ class HubService:
             while not last:
                 self._work.clear()
                 last, start = self._stopped, time.monotonic()
-                if hub.awaited and not last:
+                if hub.behind and not last and (hub.awaited or hub.trainer.demand.lossy):
                     hub.trainer.train(exact=False)
                     self._link.nudge()
                 if hub.changes > done and (last or start >= rested):
@@ -126,19 +133,23 @@ class SensorService:
     def __init__(self, sensor: Sensor, broker: Broker, topic: str) -> None:
         check_topic(topic)
         self._sensor, self._stopped = sensor, False
-        self._up, self._down = (f"{topic}/{way}/{sensor.name}" for way in ("up", "down"))
-        self._link = Link(broker, [self._down, f"{topic}/hub"], MAX_REPLY)
+        self._topics = topics = Topics(topic, sensor.name)
+        sensor.use(topics)
+        name = broker.client_id or topics.client_id
+        self._link = Link(broker, [topics.down, topics.call], MAX_REQUEST, name, thrifty=True)
+        self._price = topics.connection(name, broker.username, broker.password)
+        self._opened, self._pause = -math.inf, 0.0
         self._batches: queue.Queue[Any] = queue.Queue(2)
 
     def stop(self) -> None:
         """Make `run` return. What is unacknowledged stays on disk for the next run."""
         self._stopped = True
 
-    def run(self, batches: Iterable[tuple[Any, Any]] | None = None) -> bool:
+    def run(self, batches: Iterable[Any] | None = None) -> bool:
         """Send until the source has ended and all is acknowledged, or until `stop`, and say which.
 
-        For a sensor with a `Feed`, `batches` gives pairs of rows and labels. It is read on another
-        thread, so it may block for as long as it likes.
+        For a sensor with a `Feed`, `batches` gives pairs of rows and labels, and before those of a
+        log the number for `Feed.begin`. It is read on another thread, so it may block.
         """
         sensor, link, connections, noted = self._sensor, self._link, 0, False
         if batches is not None:
@@ -150,30 +161,50 @@ class SensorService:
                     sensor.hurry()
                 while self._refill():
                     pass
-                if request := sensor.step(time.monotonic(), connected=link.up):
-                    link.publish(self._up, request)
+                self._connect(now := time.time())
+                if request := sensor.step(now, connected=link.up):
+                    link.publish(self._topics.up, request)
                 if sensor.unanswered > 2 and not noted:
-                    log.warning("Waiting for the hub. Is it running, and may this sensor publish?")
+                    log.warning(
+                        "Waiting for the hub. Does this release run there, and may we publish?"
+                    )
                 noted = sensor.unanswered > 2
                 for topic, payload in link.receive(0 if sensor.busy or sensor.finished else _TICK):
-                    if topic == self._down:
-                        sensor.receive(payload, time.monotonic())
+                    if topic == self._topics.down:
+                        sensor.receive(payload, time.time())
+                        self._pause = 0.0
                     else:
+                        sensor.spend(published(topic, payload), time.time(), owed=True)
                         sensor.hurry()
         while sensor.source.live and (self._refill() or sensor.source.has(sensor.position)):
-            sensor.step(math.inf, connected=False)  # These rows will not come again.
+            sensor.drain(time.time())  # These rows will not come again.
         return sensor.finished
+
+    def _connect(self, now: float) -> None:
+        """Connect if there is something to send, and no connection that seems alive."""
+        sensor, link = self._sensor, self._link
+        dead = link.closed or min(sensor.silence(now), now - self._opened) > _SILENCE
+        wanted = sensor.due <= now or (link.closed and not sensor.purse and sensor.unanswered > 0)
+        if dead and wanted and now >= self._opened + self._pause and sensor.spend(self._price, now):
+            longest = _THRIFTY if sensor.purse else _LONGEST
+            self._opened, self._pause = now, min(2 * self._pause + _SHORTEST, longest)
+            link.open()
 
     def _refill(self) -> bool:
         feed = self._sensor.source
         if not isinstance(feed, Feed) or feed.backlog >= LONGEST_LOOK or self._batches.empty():
             return False
+        if feed.backlog and isinstance(self._batches.queue[0], int):
+            return False
         if isinstance(batch := self._batches.get(), BaseException):
             raise batch
+        if isinstance(batch, int):
+            feed.begin(batch)
+            return True
         feed.end() if batch is None else feed.put(*batch)
         return True
 
-    def _read(self, batches: Iterable[tuple[Any, Any]]) -> None:
+    def _read(self, batches: Iterable[Any]) -> None:
         try:
             for batch in batches:
                 self._batches.put(batch)

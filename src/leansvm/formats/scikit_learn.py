@@ -29,7 +29,7 @@ from leansvm.estimators.scaling import AutoScaler
 from leansvm.estimators.single_output import BOUNDARY
 from leansvm.files.tables.cells import number
 from leansvm.files.tables.encoder import TableEncoder
-from leansvm.formats.parts import Inexpressible, Anatomy
+from leansvm.formats.parts import Anatomy, Inexpressible
 from leansvm.model.contests import Contests
 from leansvm.model.machine import Machine
 from leansvm.model.matrices import as_dense, is_sparse

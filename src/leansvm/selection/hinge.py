@@ -9,9 +9,18 @@ from leansvm.selection.models import Model
 from leansvm.selection.online.base import OnlineSelector
 from leansvm.selection.online.batches import Batch
 from leansvm.selection.online.learners import learner_for
-from leansvm.selection.online.rules import LONGEST_LOOK, exceeds
 
 _SHORTEST_LOOK = 32
+
+
+LONGEST_LOOK = 4096
+# A copy of a row on the margin has no loss, whichever way its score was rounded.
+_ROUNDING = 1e-9
+
+
+def exceeds(losses: np.ndarray, threshold: float) -> np.ndarray:
+    """Mark the rows that the hinge rule keeps."""
+    return losses > threshold + _ROUNDING
 
 
 class HingeSelector(OnlineSelector):

@@ -11,6 +11,7 @@ from leansvm.workflows.options.base import Flag, Source
 from leansvm.workflows.options.common import (
     DataArgument,
     DownlinkOption,
+    LosslessOption,
     SeedOption,
     TrainingOptions,
     labelled,
@@ -26,7 +27,8 @@ class SimulateOptions(TrainingOptions):
 
     sensors: Annotated[int, Flag(min=1, metavar="N", help="The number of sensors.")] = 8
     budget: Annotated[
-        str, Flag(metavar="N|P%", help="The rows that all sensors together may send.")
+        str,
+        Flag(metavar="N|P%|BYTES", help="The rows of all sensors together, or bytes as in 20kB."),
     ] = "2%"
     split: Annotated[Split, Flag(help="Which rows each sensor sees.")] = Split.random
     delay: Annotated[
@@ -36,8 +38,9 @@ class SimulateOptions(TrainingOptions):
         float, Flag(min=0, max=0.9, metavar="CHANCE", help="The chance that a message is lost.")
     ] = 0.0
     downlink: DownlinkOption = 0.75
+    lossless: LosslessOption = False
     baselines: Annotated[str, Flag(metavar="A,B|none", help="The other ways to measure.")] = (
-        "all,random,hinge,averaging"
+        "all,random,packed,plain,hinge,averaging"
     )
     seed: SeedOption = 0
 
@@ -58,7 +61,7 @@ def simulate(source: Source, y: Source = None, **options: object) -> Result:
 
 def run(source: DataArgument, options: SimulateOptions) -> Result:
     """Run sensors and a hub in one process, and print accuracy against cost."""
-    budget = quantities.budget(options.budget, "--budget")
+    budget = quantities.traffic(options.budget, "--budget")
     import numpy as np
     from sklearn.pipeline import Pipeline
 
@@ -84,7 +87,10 @@ def run(source: DataArgument, options: SimulateOptions) -> Result:
     note(f"Simulating {sensors} on {X.shape[0]:,} rows.")
     facts = fleet.simulate(
         *(X, data.y, X_test, as_classes(data.test.y, np.unique(data.y)), hub_estimator(options)),
-        **{name: getattr(options, name) for name in ("sensors", "delay", "loss", "downlink")},
+        **{
+            name: getattr(options, name)
+            for name in ("sensors", "delay", "loss", "downlink", "lossless")
+        },
         budget=budget,
         split=options.split.value,
         scale=scale,

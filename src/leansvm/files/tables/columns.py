@@ -253,6 +253,11 @@ def identifiers(columns: dict[str, Column], kept: Collection[str] = ()) -> froze
     return frozenset(found)
 
 
+def names_rows(name: str) -> bool:
+    """Whether a column is called as identifiers are."""
+    return bool(_IDENTIFIER.search(_words(name)))
+
+
 def _identifies(name: str, column: Column) -> bool:
     if isinstance(column, Text):
         n_distinct = np.count_nonzero(column.counts)

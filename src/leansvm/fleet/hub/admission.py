@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from leansvm.fleet.wire.messages import Label, Layout, Rejected, check_label
+from leansvm.fleet.wire.packing import MAX_WIDTH
+from leansvm.fleet.wire.terms import Label, Layout, Rejected, check_label
 
 # With more, the scores of all pairs of classes would not fit a sensor's memory.
 MAX_CLASSES = 500
@@ -41,6 +42,8 @@ def joined_layout(known: Layout | None, new: Layout) -> Layout:
         raise Rejected("malformed", "the width is 0, or is not the number of names")
     if new.names and (not new.exact or len({*new.names, new.target}) <= new.width):
         raise Rejected("malformed", "named columns need distinct names and an exact width")
+    if new.width > MAX_WIDTH:
+        raise Rejected("width", f"wrong width: a row has at most {MAX_WIDTH:,} features")
     if known is None:
         return new
     if (known.exact and new.width > known.width) or (new.exact and new.width < known.width):

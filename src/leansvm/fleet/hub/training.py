@@ -1,7 +1,8 @@
-"""The hub's fits: the exact model of its rows, and the sensor model that sensors get."""
+"""The hub's fits: the exact model of its rows, and its advice to the sensors."""
 
 import logging
 import warnings
+from collections import deque
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,26 +13,24 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from leansvm.estimators.pipelines import within_rows
+from leansvm.estimators.scaling import AutoScaler
 from leansvm.estimators.svc import SVC
 from leansvm.files.tables.encoder import TableEncoder
 from leansvm.files.tables.table import Origin, Table
 from leansvm.fleet.database import Database
-from leansvm.fleet.hub.publishing import rounded
-from leansvm.fleet.hub.store import fact, set_fact
-from leansvm.fleet.wire.messages import Layout, Model, Summary
-from leansvm.fleet.wire.packing import MAX_WIDTH, unpack_rows, with_width
-from leansvm.fleet.wire.sensor_model import SensorModel
-from leansvm.fleet.wire.summaries import pooled_scaler
+from leansvm.fleet.hub import store
+from leansvm.fleet.hub.advice import Advice, Adviser, Demand, is_alike
+from leansvm.fleet.hub.sample import Sample
+from leansvm.fleet.hub.screening import Faults, faults_of
+from leansvm.fleet.wire.terms import Layout
 from leansvm.formats.saving import save
-from leansvm.selection.online.batches import Batch, Store
+from leansvm.selection.online.order import is_serial
 
-#: A new sensor model is considered when the rows have grown by this factor.
-GROWTH = 1.05
-#: The sensor model has at most about this many rows, which bounds a sensor's memory and work.
-SENSOR_MODEL_ROWS = 8192
-# A sensor model is replaced if the losses of the latest rows have moved by this much on average.
-_CHANGE, _LATEST = 0.02, 200
-_PAGE = 2000
+#: Advice is renewed when the rows have grown by this factor: with planes, and with a kernel.
+GROWTH, KERNEL_GROWTH = 1.05, 1.25
+#: Advice rests on at most about this many rows.
+ADVISING_ROWS = 8192
+_FEW = 500
 
 log = logging.getLogger("leansvm.fleet")
 # A hub's first rows are one of each class. A local filter would not be thread-safe.
@@ -59,13 +58,23 @@ def _naming(layout: Layout, X: sparse.csr_array) -> list[tuple[str, Any]]:
     return [("encode", TableEncoder().fit(Table(columns, origin=origin)))]
 
 
-class Published(NamedTuple):
-    """The sensor model as a message, the rows that are its vectors, and what it has considered."""
+class Held(NamedTuple):
+    """The rows in memory, with their labels, their numbers in the store and their sensors."""
 
-    model: Model | None = None
-    vectors: np.ndarray = np.empty(0, int)
-    rows: int = 0
-    classes: int = 0
+    X: sparse.csr_array
+    y: np.ndarray
+    numbers: np.ndarray
+    sensors: np.ndarray
+    faults: Faults
+    layout: Layout
+    #: The count of stored rows, and of sensors that have some.
+    stored: tuple[int, int]
+
+
+def scaler_for(method: str, X: sparse.csr_array) -> AutoScaler:
+    """A few images do not yet look like images to the scaler."""
+    few = method == "auto" and X.shape[0] < _FEW and is_alike(X)
+    return AutoScaler("max" if few else method).fit(X)
 
 
 class Trainer:
@@ -73,78 +82,93 @@ class Trainer:
 
     def __init__(self, database: Database, estimator: Any, scale: str, path: Path | None) -> None:
         self._database, self._scale, self._path = database, scale, path
-        self._estimator = as_pipeline(estimator)
-        self._rows = Store(MAX_WIDTH, dense=False)
-        self.published = Published()
-        self._sensor_model: SensorModel | None = None
+        self._estimator, self._generation = as_pipeline(estimator), -1
+        self.advice = Advice()
+        #: What the sensors wish for. Its other fields are filled in here.
+        self.demand = Demand(0.0, 0.0, False, 0, 0)
+        #: The numbers of the latest rows that were drawn without a model.
+        self.fair: deque[int] = deque(maxlen=ADVISING_ROWS)
         self.model: Pipeline | None = None
         #: Why the last fit failed, if it did.
         self.error: str | None = None
 
     def train(self, exact: bool = True) -> None:
-        """Renew the sensor model if that is due, and with `exact` the model of all rows."""
-        X, y, layout, summaries = self.load()
-        firsts = np.unique(self._rows.rows.codes, return_index=True)[1]
-        published = self.published._replace(rows=len(y), classes=len(firsts))
-        due = len(y) >= GROWTH * self.published.rows or len(firsts) > self.published.classes
-        error = None
+        """Renew the advice if that is due, and with `exact` the model of all rows."""
+        held, error = self.load(), None
+        good, classes = np.flatnonzero(~held.faults.rows), len(np.unique(held.y))
+        due = held.stored[0] >= self.advice.due or classes != self.advice.classes
+        advice, linear = self.advice, getattr(self._estimator[-1], "kernel", "linear") == "linear"
         try:
-            if len(firsts) < 2:
-                return
-            scaler, fitted = pooled_scaler(self._scale, summaries, X), None
-            if due:
-                # Strides that double keep half of the vectors, which sensors then need not get.
-                stride = 1 << ((len(y) - 1) // SENSOR_MODEL_ROWS).bit_length()
-                rows = np.union1d(firsts, np.arange(0, len(y), stride))
-                fitted = clone(self._estimator[-1]).fit(scaler.transform(X[rows]), y[rows])
-                model, sensor_model, support = rounded(fitted, scaler, X[rows], y[rows])
-                old, latest = self._sensor_model, np.union1d(firsts, rows[-_LATEST:])
-                if old is None or sensor_model.differs(old, X[latest], y[latest], _CHANGE):
-                    self._sensor_model = sensor_model
-                    published = published._replace(model=model, vectors=rows[support])
-                self.published = published
-            if exact:
-                steps = [("svc", fitted)]
-                if fitted is None or fitted.shape_fit_[0] < len(y) or len(self._estimator) > 1:
-                    steps = fit(self._estimator, scaler.transform(X), y).steps
-                self.model = Pipeline([*_naming(layout, X), ("scale", scaler), *steps])
-        except (ValueError, MemoryError) as failure:
+            scaler = scaler_for(self._scale, held.X[good]) if len(good) else None
+            if due and scaler:
+                advice = self._advice(held, good, scaler)
+            if exact and scaler and classes > 1:
+                X, y = held.X[good], held.y[good]
+                steps = fit(self._estimator, scaler.transform(X), y).steps
+                self.model = Pipeline([*_naming(held.layout, X), ("scale", scaler), *steps])
+        except OSError:
+            raise
+        except Exception as failure:
             # The next rows may well be trainable, and receiving them matters more.
-            error = str(failure) or "not enough memory"
-        finally:
-            self.published = published if due else self.published
+            error = str(failure) or type(failure).__name__
+        if due:
+            grown = int(held.stored[0] * (GROWTH if linear else KERNEL_GROWTH)) + 1
+            self.advice = advice._replace(due=grown, classes=classes)
         if error and error != self.error:
-            log.warning("Cannot train on %s rows: %s", f"{len(y):,}", error)
+            log.warning("Cannot train on %s rows: %s", f"{len(good):,}", error)
         self.error = error
         if self._path is not None and (exact or error):
-            self._save(self._path, layout, len(y))
+            self._save(self._path, held, classes > 1)
 
-    def load(self) -> tuple[sparse.csr_array, np.ndarray, Layout, list[Summary]]:
-        """All rows and what is known of them. Reading in pages leaves the store free in between."""
-        with self._database.transaction() as connection:
-            (count,) = connection.execute("SELECT coalesce(max(id), 0) FROM rows").fetchone()
-            labels, layout = fact(connection, "labels", []), fact(connection, "layout", [0])
-            query = "SELECT summary FROM streams WHERE summary NOT NULL ORDER BY sensor, stream"
-            stated = connection.execute(query).fetchall()
-        for start in range(len(self._rows), count, _PAGE):
-            with self._database.transaction() as connection:
-                query = "SELECT packed, class, id FROM rows WHERE id > ? AND id <= ? ORDER BY id"
-                page = connection.execute(query, [start, min(start + _PAGE, count)]).fetchall()
-            packed, classes, numbers = zip(*page, strict=True)
-            self._rows.add(Batch(unpack_rows(packed), np.array(classes), np.array(numbers)))
-        X, codes, _ = self._rows.rows
-        X = with_width(X, max(layout[0], 1))
-        summaries = [msgspec.msgpack.decode(summary, type=Summary) for (summary,) in stated]
-        return X, np.array(labels)[codes], msgspec.convert(layout, Layout), summaries
+    def _advice(self, held: Held, good: np.ndarray, scaler: AutoScaler) -> Advice:
+        fair = np.isin(held.numbers, self.fair.copy())
+        new = np.flatnonzero(fair & (held.numbers > self._judged))
+        self._judged, names = held.numbers.max(), list(self._sample.sensors)
+        # Rows that the last model has not seen, and that no model chose, show how good it is.
+        answers = self._adviser.predict(held.X[new]) if len(new) else None
+        with self._database.transaction() as db:
+            for sensor in np.unique(held.sensors[new]) if answers is not None else ():
+                wrong = (answers != held.y[new])[held.sensors[new] == sensor]
+                store.tally(db, names[sensor], len(wrong), int(wrong.sum()))
+            mistakes = store.mistakes(db)
+        firsts = good[np.unique(held.y[good], return_index=True)[1]]
+        rows = np.union1d(firsts, good[:: len(good) // ADVISING_ROWS + 1])
+        latest = good[-_FEW:]
+        demand = self.demand._replace(
+            serial=is_serial(held.X[latest[np.argsort(held.sensors[latest], kind="stable")]]),
+            mistakes=mistakes,
+            rows=np.divide(*held.stored),
+            open_ended=not held.layout.exact,
+        )
+        return self._adviser.advice(held.X[rows], held.y[rows], fair[rows], scaler, demand)
 
-    def _save(self, path: Path, layout: Layout, rows: int) -> None:
-        if not self.error:
+    def load(self) -> Held:
+        with self._database.transaction() as db:
+            (last,) = db.execute("SELECT coalesce(max(id), 0) FROM rows").fetchone()
+            labels, layout = store.fact(db, "labels", []), store.fact(db, "layout", [0])
+            generation, stored = store.fact(db, "forgotten", 0), store.counts(db)
+        if generation != self._generation:
+            self._generation, self._sample, self._judged = generation, Sample(self._database), 0
+            self._adviser, self.advice, self.model = Adviser(self._estimator[-1]), Advice(), None
+        self._sample.update(last, stored[0], len(labels))
+        X, codes, numbers, sensors = self._sample.rows(max(layout[0], 1))
+        faults, y = faults_of(X, codes, sensors), np.array(labels)[codes]
+        return Held(X, y, numbers, sensors, faults, msgspec.convert(layout, Layout), stored)
+
+    def _save(self, path: Path, held: Held, trained: bool) -> None:
+        if trained and not self.error:
             assert self.model is not None
             try:
-                save(self.model, path, metadata={"first_index": layout.first_index})
+                save(self.model, path, metadata={"first_index": held.layout.first_index})
             except OSError as error:
                 raise OSError(f"cannot write {path}: {error.strerror or error}") from error
-        with self._database.transaction() as connection:
-            set_fact(connection, "training_error", self.error)
-            if not self.error:
-                set_fact(connection, "model_rows", rows)
+        names, left_out = list(self._sample.sensors), np.bincount(held.sensors[held.faults.rows])
+        faults = {
+            names[sensor]: [left_out[sensor].item(), held.faults.stuck.get(int(sensor))]
+            for sensor in np.flatnonzero(left_out)
+        }
+        with self._database.transaction() as db:
+            store.set_fact(db, "training_error", self.error)
+            store.set_fact(db, "faults", faults)
+            if trained and not self.error:
+                store.set_fact(db, "model_rows", int(np.sum(~held.faults.rows)))

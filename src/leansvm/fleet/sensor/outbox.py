@@ -2,12 +2,13 @@
 
 import secrets
 from collections.abc import Iterable
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from leansvm.fleet.database import Database, Folder
-from leansvm.fleet.wire.messages import MAX_REQUEST, ChosenRows, Label, Layout, Model, Row, Summary
+from leansvm.fleet.wire.terms import Label, Layout
 
 # The stored format calls a checksum a mark.
 _SCHEMA = """
@@ -16,9 +17,13 @@ CREATE TABLE streams (stream INTEGER PRIMARY KEY, progress BLOB);
 CREATE TABLE outbox (
     stream INTEGER, position INTEGER, mark INTEGER, label BLOB, packed BLOB,
     PRIMARY KEY (stream, position)
-)
+);
+CREATE TABLE notes (name TEXT PRIMARY KEY, value BLOB)
 """
-_BATCH_BYTES, _BATCH_ROWS = 2**17, 4096
+_BATCH_ROWS = 4096
+
+#: A chosen row's position, label and packed values, and the stream's checksum up to it.
+type Chosen = tuple[int, Label, bytes, int]
 
 
 class Stream(Struct):
@@ -33,9 +38,6 @@ class Stream(Struct):
     spent: int = 0
     #: The hub has all chosen rows before this position.
     acknowledged: int = 0
-    summary: Summary | None = None
-    #: Whether the hub has that summary.
-    told: bool = True
     #: The bytes that the models have cost, and the rows that were chosen under other live streams.
     model_bytes: int = 0
     elsewhere: int = 0
@@ -50,13 +52,14 @@ class Outbox:
             query = "INSERT INTO sensor SELECT ?, ?, NULL WHERE NOT EXISTS (SELECT * FROM sensor)"
             db.execute(query, [name, secrets.randbits(62)])
             #: Tells this folder's live streams from those of a folder that was wiped.
-            owner, self.token, model = db.execute("SELECT * FROM sensor").fetchone()
+            owner, self.token = db.execute("SELECT name, token FROM sensor").fetchone()
+            found = db.execute("SELECT * FROM notes")
+            self.notes = {name: msgspec.msgpack.decode(value) for name, value in found}
         if owner != name:
             self.close()
             raise ValueError(f"the state {state} belongs to the sensor {owner!r}, not {name!r}")
         self._streams: dict[int, Stream] = {}
         self._saved = b""
-        self.model = model and msgspec.msgpack.decode(model, type=Model)
 
     def close(self) -> None:
         self._database.close()
@@ -80,11 +83,11 @@ class Outbox:
             query = "SELECT EXISTS (SELECT * FROM outbox WHERE stream = ?)"
             return bool(db.execute(query, [stream.stream]).fetchone()[0])
 
-    def save(self, stream: Stream, chosen: Iterable[tuple[int, int, Label, bytes]] = ()) -> None:
+    def save(self, stream: Stream, chosen: Iterable[Chosen] = ()) -> None:
         """Store the progress, add rows by position, and drop those that are not due."""
         name, encode = stream.stream, msgspec.msgpack.encode
         rows = [
-            (name, place, checksum, encode(label), row) for place, checksum, label, row in chosen
+            (name, place, checksum, encode(label), row) for place, label, row, checksum in chosen
         ]
         self._streams[name], progress = stream, encode(stream)
         if progress == self._saved:
@@ -97,27 +100,21 @@ class Outbox:
             db.execute(f"{query} >= ?", [name, stream.position])
         self._saved = progress
 
-    def save_model(self, model: Model) -> None:
+    def note(self, name: str, value: Any) -> None:
+        """Keep a plain value in `notes`, also for the next run."""
+        self.notes[name] = value
         with self._database.transaction() as db:
-            db.execute("UPDATE sensor SET model = ?", [msgspec.msgpack.encode(model)])
+            db.execute("REPLACE INTO notes VALUES (?, ?)", [name, msgspec.msgpack.encode(value)])
 
-    def next_rows(self, stream: Stream, ticket: int, session: int) -> ChosenRows:
-        """The message with the oldest rows that wait, and with the summary if there is room."""
+    def oldest(self, stream: Stream, size: int) -> tuple[list[Chosen], bool]:
+        """The first rows that wait, up to about `size` bytes, and whether they are all."""
         self.save(stream)  # Or a feed could reuse positions that the hub has closed.
-        summary = None if stream.told else stream.summary
-        size = len(msgspec.msgpack.encode(summary))
-        rows: list[Row] = []
-        stop, checksum, used = stream.acknowledged, 0, size
+        rows: list[Chosen] = []
         with self._database.transaction() as db:
-            query = "SELECT position, mark, label, packed FROM outbox WHERE stream = ? ORDER BY 1"
-            for position, its_checksum, label, packed in db.execute(query, [stream.stream]):
-                size += len(label) + len(packed)
-                if rows and (size > _BATCH_BYTES or len(rows) == _BATCH_ROWS):
-                    break
-                rows.append((position - stop, msgspec.msgpack.decode(label), packed))
-                stop, checksum, used = position + 1, its_checksum, size
-            else:
-                stop, checksum, used = stream.position, stream.checksum, size
-        # A hub without summaries scales by the rows that it has.
-        fitting = summary if used < MAX_REQUEST - 2**16 else None
-        return ChosenRows(ticket, session, stream.acknowledged, stop, checksum, rows, fitting)
+            query = "SELECT position, label, packed, mark FROM outbox WHERE stream = ? ORDER BY 1"
+            for position, label, packed, checksum in db.execute(query, [stream.stream]):
+                size -= len(packed) + 2
+                if rows and (size < 0 or len(rows) == _BATCH_ROWS):
+                    return rows, False
+                rows.append((position, msgspec.msgpack.decode(label), packed, checksum))
+        return rows, True

@@ -11,8 +11,8 @@ from sklearn.utils import check_array
 
 from leansvm.files.labels import lone_label
 from leansvm.files.tables.table import ROW_NAMES, Table, kind_of
-from leansvm.fleet.wire.messages import Label, Layout, check_label
 from leansvm.fleet.wire.packing import MAX_WIDTH, canonical, check_values, with_width
+from leansvm.fleet.wire.terms import Label, Layout, check_label
 from leansvm.model.matrices import well_formed
 from leansvm.words import quoted
 
@@ -177,6 +177,8 @@ class Feed:
         self.labels: set[Any] = set()
         self._X, self._y = sparse.csr_array((0, 1)), np.empty(0)
         self._start, self._ended = 0, False
+        #: Names the log that the rows come from, if one can be read again, and its rows so far.
+        self.origin, self._passed = 0, 0
 
     def put(self, X: Any, y: Any) -> None:
         """Add rows. Invalid ones raise ValueError, and leave the feed as it was."""
@@ -224,7 +226,16 @@ class Feed:
         return self._X[part], self._y[part]
 
     def passed(self, count: int) -> None:
-        self._start += count
+        self._start, self._passed = self._start + count, self._passed + count
+
+    def begin(self, origin: int) -> None:
+        """Say that the next rows come from the start of this log, unless the last came from it."""
+        if origin != self.origin:
+            self.origin, self._passed = origin, 0
+
+    def skip_to(self, count: int) -> None:
+        """Pass over the first so many rows of the log, as far as they have come."""
+        self.passed(max(0, min(count - self._passed, self.backlog)))
 
 
 def checksums(X: sparse.csr_array, y: np.ndarray, position: int, before: int) -> np.ndarray:

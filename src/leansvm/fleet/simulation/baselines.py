@@ -9,15 +9,15 @@ from sklearn.utils import gen_batches
 from leansvm.estimators.scaling import AutoScaler
 from leansvm.fleet.hub.training import as_pipeline, fit
 from leansvm.fleet.sensor.sources import checked
-from leansvm.fleet.wire import messages
-from leansvm.fleet.wire.packing import canonical, pack, pack_rows
+from leansvm.fleet.wire.packing import canonical, pack_rows
 from leansvm.model.matrices import as_dense
 from leansvm.selection.models import contests_of
 from leansvm.selection.random import random_rows
 
 #: The rows and bytes that have been sent, and the accuracy, which is None without a model.
 type Point = dict[str, Any]
-_DRAWS, _BATCH = 3, 4096
+# Random rows are drawn several times, unless they are many.
+_DRAWS, _MANY, _BATCH = 3, 5000, 4096
 
 
 class Yardstick:
@@ -34,32 +34,32 @@ class Yardstick:
         self.scaled = self.scaler.transform(self.X)
         self._X_test, self._y_test = X_test, np.asarray(y_test)
 
-    def accuracy(self, scaler: AutoScaler, X: Any, y: np.ndarray) -> float | None:
+    def accuracy(self, X: Any, y: np.ndarray, scaler: AutoScaler | None = None) -> float | None:
         """The test accuracy of the model of these raw rows."""
+        scaler = scaler or self.scaler
         if len(np.unique(y)) < 2:
             return None
         predicted = fit(self.steps, scaler.transform(X), y).predict(scaler.transform(self._X_test))
         return float(np.mean(predicted == self._y_test))
 
-    def bytes_of(self, rows: np.ndarray, gap: int = 0) -> int:
-        """The bytes of one sensor's messages with these rows, in large batches and unanswered."""
-        total = 0
-        for batch in gen_batches(len(rows), _BATCH) if len(rows) else []:
-            packed, labels = pack_rows(canonical(self.X[rows[batch]])), self.y[rows[batch]].tolist()
-            content = [(gap, label, row) for label, row in zip(labels, packed, strict=True)]
-            total += len(
-                messages.encode(messages.ChosenRows(0, 0, batch.start, batch.stop, 0, content))
-            )
-        return total
+    def bytes_of(self, rows: np.ndarray) -> int:
+        """About the bytes of these rows, exact and in large batches."""
+        parts = (rows[batch] for batch in gen_batches(len(rows), _BATCH)) if len(rows) else ()
+        return sum(len(row) + 2 for part in parts for row in pack_rows(canonical(self.X[part])))
 
-    def random(self, count: int, parts: list[np.ndarray], random: np.random.Generator) -> Point:
-        """The mean over some draws of `count` rows, with one of each class."""
-        count = max(count, self.n_classes)
-        draws = [random_rows(self.codes, count, random) for _ in range(_DRAWS)]
-        scores = [self.accuracy(self.scaler, self.X[rows], self.y[rows]) or 0 for rows in draws]
-        drawn, gap = np.bincount(draws[0], minlength=self.size) > 0, int(self.size // count) - 1
-        size = sum(self.bytes_of(part[drawn[part]], gap) for part in parts)
-        return {"rows": int(count), "bytes": size, "accuracy": float(np.mean(scores))}
+    def random(self, count: int, random: np.random.Generator, size: int | None = None) -> Point:
+        """The mean over some draws of `count` exact rows, or of rows of this `size`."""
+        count = min(max(count, self.n_classes), self.size)
+        draws = [
+            random_rows(self.codes, count, random) for _ in range(_DRAWS if count < _MANY else 1)
+        ]
+        scores = [self.accuracy(self.X[rows], self.y[rows]) or 0 for rows in draws]
+        total = self.bytes_of(draws[0]) if size is None else size * count
+        return {"rows": int(count), "bytes": int(total), "accuracy": float(np.mean(scores))}
+
+    def plain(self, total: int, random: np.random.Generator) -> Point:
+        """Random rows for so many bytes, at four for each feature and one for the label."""
+        return self.random(total // (size := 4 * self.X.shape[1] + 1), random, size)
 
     def averaging(self, parts: list[np.ndarray]) -> Point | None:
         """Each sensor sends its own linear model, and the hub weighs them by their rows.
@@ -79,7 +79,7 @@ class Yardstick:
             if len(own := np.unique(self.codes[rows])) > 1:
                 fitted = clone(model).fit(X[rows], self.y[rows])
                 sent = np.column_stack([as_dense(fitted.coef_), fitted.intercept_])
-                size += len(pack(sent.astype(np.float32)))
+                size += 4 * sent.size
                 # Each of its problems is one of all, perhaps with the other class positive.
                 for plane, contest in zip(sent, fitted._contests, strict=True):
                     positive, *other = (own[side] for side in contest if side is not None)

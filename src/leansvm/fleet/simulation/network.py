@@ -9,13 +9,19 @@ import numpy as np
 
 from leansvm.fleet.hub.core import Hub
 from leansvm.fleet.sensor.core import Sensor
+from leansvm.fleet.wire.headers import Topics, published
+from leansvm.fleet.wire.terms import HOLD
 
+#: The bytes of MQTT's headers are those of this topic.
+TOPIC = "plant"
+# Those of CONNACK and SUBACK.
+_REPLIES = 10
 # The seconds in which every sensor would read its rows, if it never had to wait.
 _READING = 10.0
 
 
 class Cost(NamedTuple):
-    """The rows at the hub, and the bytes that have been sent, whether or not they arrived."""
+    """The rows at the hub, and the bytes of MQTT that have been sent, even if they were lost."""
 
     rows: int
     up: int
@@ -36,12 +42,17 @@ class Network:
         alarms = {name: self.random.random() * _READING / 1000 for name in sensors}
         reading_until = dict(alarms)
         for name, time in alarms.items():
+            sensors[name].spend(size := Topics(TOPIC, name).connection(), time, owed=True)
+            up, down = up + size - _REPLIES, down + _REPLIES
             self._at(time, name, False, None)
         while self._events and hub.rows < most_rows:
             now, _, name, to_hub, payload = heapq.heappop(self._events)
-            if to_hub and payload:
-                replies = hub.receive([(name, payload)], now)
-                if hub.awaited:
+            if to_hub:
+                replies = hub.receive([(name, payload)] if payload else [], now)
+                if payload and not replies:  # The reply is held.
+                    self._at(now + HOLD, name, True, None)
+                demand = hub.trainer.demand
+                if hub.behind and (hub.awaited or demand.allowance or demand.lossy):
                     hub.trainer.train(exact=False)
                     replies += hub.receive([], now)
                 for name, reply in replies:
@@ -68,7 +79,8 @@ class Network:
     def _send(self, now: float, name: str, to_hub: bool, payload: bytes) -> int:
         if self.random.random() >= self._loss:
             self._at(now + 2 * self._delay * self.random.random(), name, to_hub, payload)
-        return len(payload)
+        topics = Topics(TOPIC, name)
+        return published(topics.up if to_hub else topics.down, payload)
 
     def _at(self, time: float, name: str, to_hub: bool, payload: bytes | None) -> None:
         heapq.heappush(self._events, (time, next(self._order), name, to_hub, payload))

@@ -7,6 +7,8 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
+from leansvm.fleet.budgets import LEAST
+
 SPLITS = ("random", "class", "region")
 _SAMPLE = 5000
 
@@ -42,3 +44,10 @@ def shares(total: int, parts: list[np.ndarray]) -> list[int]:
     return (
         first + np.diff(others * (total - first.sum()) // max(others[-1], 1), prepend=0)
     ).tolist()
+
+
+def byte_shares(total: int, parts: list[np.ndarray]) -> list[str]:
+    """The least that a sensor needs, and the rest in proportion to their rows."""
+    sizes = np.array(list(map(len, parts)))
+    rest = (total - LEAST * len(parts)) * sizes // sizes.sum()
+    return [f"{LEAST + each}B" for each in rest]

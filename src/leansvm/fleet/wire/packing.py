@@ -1,6 +1,7 @@
 """A row of numbers as bytes, without loss and in the narrowest form. docs/protocol.md has it."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,7 @@ def _pack(layout: int, kind: int, span: int, columns: np.ndarray, values: np.nda
     if layout == _BITMAP:
         used = np.zeros(span, bool)
         used[columns] = True
-        places = ((span + 7) // 8).to_bytes(2, "little") + pack_bits(used)
+        places = ((span + 7) // 8).to_bytes(2, "little") + _pack_bits(used)
     else:
         places = columns.astype(_INDEX_TYPES[layout]).tobytes()
     numbers = values.astype(_TYPES[kind]).tobytes() if kind else b""
@@ -104,7 +105,7 @@ def _unpack(row: bytes) -> tuple[np.ndarray, np.ndarray]:
         columns, start = np.arange((len(row) - 1) // size), 1
     elif layout == _BITMAP:
         start = 3 + int.from_bytes(row[1:3], "little")
-        columns = np.flatnonzero(unpack_bits(row[3:start]))
+        columns = np.flatnonzero(_unpack_bits(row[3:start]))
     else:
         index = _INDEX_TYPES[layout]
         columns = np.frombuffer(row, index, (len(row) - 1) // (index.itemsize + size), 1)
@@ -120,28 +121,27 @@ def check_values(values: np.ndarray) -> None:
         raise ValueError(f"a value is NaN, infinite or beyond {MAX_VALUE:g}")
 
 
-def pack(values: Any) -> bytes:
-    """Pack one vector."""
-    return pack_rows(canonical(np.reshape(values, (1, -1))))[0]
+def as_cells(X: sparse.csr_array) -> list[dict[int, float]]:
+    """Each row as `Bits.row` takes it."""
+    columns, values, starts = X.indices.tolist(), X.data.tolist(), X.indptr.tolist()
+    return [dict(zip(columns[a:b], values[a:b], strict=True)) for a, b in pairwise(starts)]
 
 
-def unpack(row: bytes, width: int) -> np.ndarray:
-    """Undo `pack`."""
-    return with_width(unpack_rows([row], width), width).toarray()[0]
+def from_cells(rows: Sequence[dict[int, float]], width: int) -> sparse.csr_array:
+    """Undo `as_cells`, for rows of at most this width."""
+    columns = [column for row in rows for column in row]
+    if max(columns, default=0) >= width:
+        raise ValueError(f"a row has the wrong width: over {width:,} features")
+    values = np.array([value for row in rows for value in row.values()], float)
+    check_values(values)
+    starts = np.cumsum([0, *map(len, rows)])
+    return canonical(sparse.csr_array((values, np.array(columns, int), starts), (len(rows), width)))
 
 
-def shortened(values: np.ndarray, error: np.ndarray) -> np.ndarray:
-    """The values rounded to float32, which halves their bytes, if none moves by over `error`."""
-    rounded = values.astype(np.float32).astype(np.float64)
-    return rounded if (np.abs(rounded - values) <= error).all() else values
-
-
-def pack_bits(bits: np.ndarray) -> bytes:
+def _pack_bits(bits: np.ndarray) -> bytes:
     """Eight flags to a byte, the first in the lowest bit."""
     return np.packbits(bits, bitorder="little").tobytes()
 
 
-def unpack_bits(content: bytes, count: int | None = None) -> np.ndarray:
-    """Undo `pack_bits`. Flags beyond the content are false."""
-    bits = np.unpackbits(np.frombuffer(content, np.uint8), bitorder="little").view(bool)
-    return bits if count is None else np.append(bits, np.zeros(count, bool))[:count]
+def _unpack_bits(content: bytes) -> np.ndarray:
+    return np.unpackbits(np.frombuffer(content, np.uint8), bitorder="little")

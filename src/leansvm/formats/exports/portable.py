@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
 from leansvm.files.tables.encoder import TableEncoder
 from leansvm.formats.exports.columns import Feature, Input, encoding_of
-from leansvm.formats.parts import Inexpressible, Anatomy, Stage, stage_of
+from leansvm.formats.parts import Anatomy, Inexpressible, Stage, stage_of
 from leansvm.kernels.scoring import Scorer
 from leansvm.kernels.threads import Team
 from leansvm.model.affine import Affine

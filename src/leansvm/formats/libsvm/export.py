@@ -12,7 +12,7 @@ from leansvm.estimators.single_output import BOUNDARY
 from leansvm.formats.classes import check_consistent, find_class
 from leansvm.formats.libsvm.estimators import LibsvmEstimator
 from leansvm.formats.libsvm.text import INT_LIMIT, SVM_TYPES, LibsvmModel
-from leansvm.formats.parts import Inexpressible, Anatomy, stage_of
+from leansvm.formats.parts import Anatomy, Inexpressible, stage_of
 from leansvm.model.affine import Affine
 from leansvm.model.machine import Machine
 

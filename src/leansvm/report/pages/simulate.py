@@ -25,7 +25,7 @@ def simulate_page(name: str, facts: Facts) -> Page:
         "Sensors": f"{facts['sensors']:,}",
         "Rows that they saw": f"{facts['n_rows']:,}",
         "Split": facts["split"],
-        "Budget": f"{facts['budget']:,} rows in all",
+        "Budget": f"{facts['budget']:,} {facts['budget_unit']} in all",
         "Mean delay": f"{facts['delay']:g} s",
         "Messages lost": f"{100 * facts['loss']:g}%",
     }

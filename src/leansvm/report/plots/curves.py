@@ -79,9 +79,11 @@ def _draw(
     ax, entries = prepare(ax, grid=True), []
     caption = "Higher and further left is better. The horizontal scale is logarithmic."
     styles, banded = zip(cycle(COLOURS), cycle("osD^vP")), False
+    greyed = False
     for method, points in curves.items():
         x, accuracy, spread = _columns(points, cost)
-        baseline = str(method).lower().startswith("random")
+        baseline = str(method).lower().startswith("random") and not greyed
+        greyed |= baseline
         colour, marker = (GREY, ".") if baseline else next(styles)
         size = 8 if len(x) == 1 else 4.5 if len(x) <= 20 else 0
         handle: Any = ax.plot(x, accuracy, color=colour, marker=marker, ms=size, lw=1.7)[0]

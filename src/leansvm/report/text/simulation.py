@@ -8,7 +8,9 @@ from leansvm.words import Facts, percent
 TITLES = {
     "leansvm": "leansvm",
     "all": "Every row",
-    "random": "Random rows",
+    "random": "Random rows, as many",
+    "packed": "Random rows, packed",
+    "plain": "Random rows, plain",
     "hinge": "The hinge rule",
     "averaging": "Averaged models",
 }
@@ -29,8 +31,9 @@ def sections(facts: Facts) -> list[Section]:
     ends = {"Method": [TITLES[name] for name in curves]}
     ends |= columns([points[-1] for points in curves.values()])
     way = columns(curves["leansvm"])
-    if "random" in curves:
-        way["With random rows"] = columns(curves["random"])["Accuracy"]
+    for name, title in ("random", "As many random rows"), ("plain", "Plain rows, same bytes"):
+        if name in curves:
+            way[title] = columns(curves[name])["Accuracy"]
     stopped = "The hinge rule has no budget, and was stopped early" * facts["hinge_stopped"]
     total = f"In all, {facts['bytes_up']:,} bytes went up and {facts['bytes_down']:,} down"
     return [

@@ -28,6 +28,9 @@ type RepeatsOption = Annotated[
 type VectorsOption = Annotated[
     int | None, Flag(min=1, max=2000, metavar="N", help="Compress the model to N vectors.")
 ]
+type LosslessOption = Annotated[
+    bool, Flag("--lossless", help="Send exact values under a budget in bytes too.")
+]
 type DownlinkOption = Annotated[
     float,
     Flag(min=0, metavar="SHARE", help="Models may cost this share of the bytes that are saved."),

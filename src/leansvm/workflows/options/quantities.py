@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 
+from leansvm.fleet.budgets import Traffic
+
 
 def budget(text: str, option: str) -> int | float:
     """A count of rows as an int, or a share of them, written as 0.02 or 2%, as a float."""
@@ -13,6 +15,16 @@ def budget(text: str, option: str) -> int | float:
     raise ValueError(
         f"{option} takes a count of rows, such as 100, or a share, such as 2% or 0.02, not {text!r}"
     )
+
+
+def traffic(text: str, option: str) -> int | float | str:
+    """A `budget`, or bytes such as 20kB or 5kB/day, which stay text."""
+    if Traffic.of(text):
+        return text
+    try:
+        return budget(text, option)
+    except ValueError as error:
+        raise ValueError(f"{error}. Bytes are written as 20kB or 5kB/day") from None
 
 
 def count(text: str, option: str) -> int:
