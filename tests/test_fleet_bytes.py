@@ -152,12 +152,15 @@ def proxy(port):
 def test_a_simulation_counts_what_a_proxy_does(broker, tmp_path, budget):
     X, y = wide(3000)
     facts = simulate(X, y, X, y, LINEAR, sensors=1, budget=budget, baselines=[], random_state=0)
-    with serving(tmp_path / "hub", Broker(broker.url)), proxy(broker.port) as (url, sizes):
-        with Sensor(None, "0", Recording(X, y), budget=budget, random_state=0) as sensor:
-            assert SensorService(sensor, Broker(url), "plant").run()
+    with (
+        serving(tmp_path / "hub", Broker(broker.url)),
+        proxy(broker.port) as (url, sizes),
+        Sensor(None, "0", Recording(X, y), budget=budget, random_state=0) as sensor,
+    ):
+        assert SensorService(sensor, Broker(url), "plant").run()
     assert sum(sizes) == pytest.approx(facts["bytes_up"] + facts["bytes_down"], rel=0.1)
     if budget == "6kB":
-        assert sum(sizes) <= sensor.status()["budget_used"] <= 6000
+        assert sum(sizes) <= 6000 - sensor.purse.left(0) <= 6000
         with offered(tmp_path / "hub", "0") as address:
             page = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address).read()
         assert address.startswith("http://127.0.0.1:") and b'_budget{sensor="0"} 6000.0' in page
@@ -260,7 +263,8 @@ def test_the_device_does_as_well_as_the_full_sensor(tmp_path):
             for row, label in zip(X.tolist(), y.tolist(), strict=True):
                 now[0] += 12
                 own.observe(row, label)
-            assert own.sync() and (used := 6000 - own.purse.left(now[0])) > 4500
+            delivered, used = own.sync(), 6000 - own.purse.left(now[0])
+            assert delivered and used > 4500
             small = hub.train().score(*wide(5000, 9))
             assert np.mean([own.observe(row) for row in X[:300].tolist()] == y[:300]) > 0.9
         options = {"sensors": 1, "budget": f"{used}B", "baselines": [], "random_state": seed}
@@ -270,7 +274,9 @@ def test_the_device_does_as_well_as_the_full_sensor(tmp_path):
 
 def test_the_device_runs_on_micropython_in_64_kb_and_outlives_kills(broker, tmp_path):
     python, (X, y) = program("micropython"), wide(1500)
-    shutil.copy(device.__file__, tmp_path)
+    subprocess.run(
+        [program("mpy-cross"), "-o", tmp_path / "device.mpy", device.__file__], check=True
+    )
     for name in "main.py", "link.py":
         shutil.copy(Path(__file__).parents[1] / "examples" / "device" / name, tmp_path)
     command = [

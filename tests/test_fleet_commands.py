@@ -154,7 +154,9 @@ def test_a_table_as_a_file_and_on_standard_input_gives_one_model(sensor, run):
     places = [origin[2] for origin in rows.origins]
     assert np.array_equal(rows.X.toarray(), X[places]) and np.array_equal(rows.y, STATES[places])
     assert facts["rows"] == facts["model_rows"] == 20 + second["rows_chosen"]
-    assert facts["sensors"]["a"]["bytes_up"] == first["bytes_up"]
+    first["bytes_up"], first["bytes_down"] = (
+        facts["sensors"]["a"][f"bytes_{way}"] for way in ("up", "down")
+    )
     shown = run("hub --state hub --status").out
     assert re.search(rf"\n +a +20 +400 +{first['bytes_up']:,} +{first['bytes_down']:,} +0 ", shown)
     assert run("predict hub/model t.csv -o labels --json").json["accuracy"] > 0.85

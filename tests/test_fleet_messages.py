@@ -40,7 +40,9 @@ NUMBERS = st.one_of(
 def flipped(content, data):
     damaged = bytearray(content)
     for _ in range(data.draw(st.integers(1, 3))):
-        damaged[data.draw(st.integers(1, len(damaged) - 1))] ^= data.draw(st.integers(1, 255))
+        damaged[1 + data.draw(st.integers(0, 999)) % (len(damaged) - 1)] ^= data.draw(
+            st.integers(1, 255)
+        )
     return bytes(damaged)
 
 
@@ -106,7 +108,8 @@ def test_a_grid_moves_no_value_by_more_than_half_a_step_however_far_out(X, steps
     grid, bits = grid_for(X[:3], steps, open_ended), device.Bits()
     bits.grid(grid)
     bits.each(as_cells(canonical(X)), lambda row: bits.row(row, grid))
-    assert (reader := device.Bits(bits.done())).grid(0) == grid
+    reader = device.Bits(bits.done())
+    assert reader.grid(0) == grid
     found = from_cells(reader.each(0, lambda row: reader.row(row, grid)), 6).toarray()
     halves = [column[4] / 2 for column in grid[2]]
     assert (np.abs(found - X) <= np.maximum(halves, 1e-7 * np.abs(X)) * 1.000001).all()
@@ -133,7 +136,10 @@ def test_any_bytes_are_a_message_or_refused(body):
 @given(st.data())
 def test_the_hub_outlives_any_bits_in_a_request(data):
     source = Recording(*blobs(200), names=list("abc"))
-    with Hub(None, SVC(kernel="linear")) as hub, Sensor(None, "a", source, budget="2kB") as sensor:
+    with (
+        Hub(None, SVC(kernel="linear")) as hub,
+        Sensor(None, "a", source, budget="2kB", random_state=0) as sensor,
+    ):
         for _ in range(data.draw(st.integers(0, 7))):
             hub.train()
             for _, reply in hub.receive([("a", sent)] if (sent := sensor.step(0)) else [], 0):

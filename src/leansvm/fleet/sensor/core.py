@@ -259,7 +259,12 @@ class Sensor:
 
     def _is_stale(self, chooser: Chooser, now: float) -> bool:
         """Whether to ask for advice. One that needs a model asks even while it sends little."""
-        lagging = self._wishes.needy and self.position > 2 * self._asked_at + 1000
+        since = (
+            self._asked_at
+            if self._closed and self._threshold is None
+            else 2 * self._asked_at + 1000
+        )
+        lagging = self._wishes.needy and self.position > since
         return self._again or lagging or chooser.is_due(now)
 
     def _may_choose(self, chooser: Chooser, now: float) -> bool:
