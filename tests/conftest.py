@@ -9,6 +9,8 @@ from hypothesis import settings
 from sklearn.datasets import dump_svmlight_file, load_wine
 
 from leansvm.cli import main
+from leansvm.fleet import Hub
+from tests.fleet_helpers import LINEAR
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -62,3 +64,9 @@ def client():
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with distributed.Client(host="127.0.0.1", **options) as client:
         yield client
+
+
+@pytest.fixture
+def hub(tmp_path):
+    with Hub(tmp_path / "hub", LINEAR) as hub:
+        yield hub

@@ -12,7 +12,7 @@ from sklearn.datasets import make_blobs
 
 from benchmarks.mosquitto import PROGRAM, Mosquitto
 from leansvm import SVC
-from leansvm.fleet import Hub, HubService, read_rows
+from leansvm.fleet import Feed, Hub, HubService, Sensor, read_rows
 from leansvm.fleet.sensor.outbox import Outbox
 
 LINEAR = SVC(kernel="linear")
@@ -102,3 +102,16 @@ def broker(tmp_path):
         yield broker
     signal.alarm(0)
     signal.signal(signal.SIGALRM, before)
+
+
+def send(hub, source, name="a", state=None, **rule):
+    with Sensor(state, name, source, random_state=0, **rule or {"budget": 1.0}) as sensor:
+        talk(hub, sensor)
+        return sensor.status()
+
+
+def fed(X, y, **layout):
+    feed = Feed(**layout)
+    feed.put(X, y)
+    feed.end()
+    return feed

@@ -298,7 +298,7 @@ def test_the_device_runs_on_micropython_in_64_kb_and_outlives_kills(broker, tmp_
                     process.stdin.write(line)
                     process.stdin.flush()
                     answers.append(process.stdout.readline().strip())
-                    assert answers[-1], "it has ended"
+                    assert answers[-1], "\n".join(answers[-9:])
                 process.kill() if part.stop < 1500 else process.stdin.close()
         assert process.returncode == 0 and hub.rows > 100
     rows = read_rows(tmp_path / "hub")

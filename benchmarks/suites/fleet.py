@@ -35,8 +35,8 @@ SENSORS, FEATURES = 200, 10
 COMMAND = [sys.executable, "-m", "leansvm.cli"]
 
 
-#: Each set's kernel, and two budgets that are short of full accuracy. No constant was chosen on
-#: the first seven.
+#: Each set's kernel, and two budgets that are short of full accuracy. Constants were chosen on
+#: the last four, and the rule for rows in the order of time on occupancy.
 SETS = {
     "occupancy": ("linear", "2.5kB", "4kB"),
     "cod-rna": ("rbf", "4kB", "12kB"),

@@ -136,7 +136,8 @@ class Bits:
         return (centre + (code >> 1 ^ -(code & 1))) * step
 
     def row(self, cells: Any, grid: tuple) -> dict:
-        (width, gaps, columns), cells, found, j = grid, cells or {}, {}, -1
+        cells = dict(enumerate(cells)) if isinstance(cells, array) else cells or {}
+        (width, gaps, columns), found, j = grid, {}, -1
         n = len(columns)
         used = gaps and sorted(j for j in cells if 2 * abs(cells[j]) > columns[j % n][4])
         for k in range(self.whole(len(used)) if gaps else width):
@@ -154,7 +155,8 @@ class Bits:
             position, label, values = rows[k][:3] if rows else (start, labels[0], 0)
             label = labels[self.bits(labels.index(label), size)]
             start += 0 if grid else self.whole(position - start)
-            found.append((start, label, self.row(values, grid) if grid else self.blob(values)))
+            values = self.row(values, grid) if grid else self.blob(values)
+            found += [(start, label, values)] * self.reads
             start += 1
         return found
 
@@ -259,7 +261,10 @@ class Purse:
 
     def __init__(self, limit: int, period: int, overhead: int, state: Any = None) -> None:
         self.limit, self.period, self.overhead = limit, period, overhead
-        self.slots, self.saved, self.time = state or ([], limit / (4 if period else 1), None)
+        state = state or ([], limit / (4 if period else 1), None)
+        self.slots: list = state[0]
+        self.saved: float = state[1]
+        self.time: Any = state[2]
 
     def state(self) -> list:
         return [self.slots, self.saved, self.time]
@@ -321,8 +326,9 @@ class Device:
         except OSError:
             self.own = {"stream": getrandbits(29), "start": 0, "width": 0, "grid": "", "model": ""}
         self.purse = Purse(budget, period, more.get("overhead", 32), self.own.get("purse"))
-        self.position, self.known = self.own["start"], set()
-        self.session = self.guided = self.judged = self.wrong = self.cost = self.queued = 0
+        self.known: set = set()
+        self.position, self.cost, self.queued = self.own["start"], 0.0, 0.0
+        self.session = self.guided = self.judged = self.wrong = 0
         self.waiting, self.batch, self.pause, self.since = 0, 0, 0, self.clock()
         self.learn({})
         self.save()
@@ -347,7 +353,7 @@ class Device:
     def note(self, row: list) -> float:
         bits = Bits()
         if self.grid:
-            bits.row(dict(enumerate(row[2])), self.grid)
+            bits.row(array("d", row[2]), self.grid)
         size = len(bits.data) + bits.count / 8 + 0.3 if self.grid else 4 * len(row[2]) + 3
         self.position, self.own["width"] = max(self.position, row[0] + 1), len(row[2])
         self.queued, self.waiting = self.queued + size, self.waiting + 1
@@ -387,6 +393,7 @@ class Device:
                 file.write("\n" + json.dumps(drawn))
             self.purse.saved += cost - self.note(drawn)
         if is_due(self, now) and now >= self.since + self.pause:
+            del model  # There may be no room for two.
             self.sync()
         return answer
 
@@ -406,7 +413,7 @@ class Device:
         purse.charge(price, now)
         self.save()
         self.send(payload)
-        reply = {"ticket": 0}
+        reply: dict = {"ticket": 0}
         while reply["ticket"] != request["ticket"]:
             answer = self.receive()
             if not answer:
@@ -423,14 +430,16 @@ class Device:
             raise OSError("the hub asks for another try")
         self.own["start"], self.position = reply["stop"], max(self.position, reply["stop"])
         self.batch, self.guided = reply["batch"], reply["guided"]
-        self.learn(reply)
+        del request["rows"]
+        if reply["new_grid"] or reply["new_model"]:
+            self.learn(reply)
         return reply
 
     def report(self) -> dict:
         rows, start = [], self.own["start"]
         for position, label, row in self.queue():
             exact = b"\x05" + struct.pack("<%df" % len(row), *row)  # noqa: UP031
-            rows.append((position, label, dict(enumerate(row)) if self.grid else exact, 0))
+            rows.append((position, label, array("d", row) if self.grid else exact, 0))
             if len(rows) * len(row) > self.longest // 3:
                 break
         span = rows[-1][0] + 1 - start if rows else 0

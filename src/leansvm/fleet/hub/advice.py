@@ -68,7 +68,7 @@ class Demand(NamedTuple):
 def is_alike(X: sparse.csr_array) -> bool:
     """Whether many columns have one scale, as far as even a few rows can show."""
     peaks = np.ravel(as_dense(abs(X).max(axis=0)))
-    return (
+    return bool(
         X.shape[1] > _WIDE and peaks.any() and np.quantile(peaks[peaks > 0], 0.3) > peaks.max() / 8
     )
 
@@ -83,6 +83,7 @@ class Adviser:
         self._estimator = estimator
         self._grid: Grid | None = None
         self._frame: Grid = 0, 0, []
+        self._unit = 0.0
         #: The model of `publishing.scaled` rows, which judges those that come next.
         self._fitted: Any = None
 
@@ -146,13 +147,14 @@ class Adviser:
         self, X: sparse.csr_array, latest: sparse.csr_array, scaler: AutoScaler, open_ended: bool
     ) -> None:
         width, rows = X.shape[1], as_dense(X) if X.shape[1] <= NARROW else None
+        units: Any
         if rows is None or (
             width > _WIDE and scaler.method_ == "max" and np.ptp(scaler.scale_) == 0
         ):
-            units, coarsest = (
-                np.sqrt(np.mean(np.append(X.data, [] if X.nnz else 1) ** 2)),
-                _COARSEST_ALIKE,
-            )
+            # Rounding drops small values. Those that are left must not coarsen the next grid.
+            if X.nnz:
+                self._unit = min(self._unit or math.inf, math.sqrt(np.mean(X.data**2)))
+            units, coarsest = self._unit or 1.0, _COARSEST_ALIKE
         else:
             # A column that has not varied yet may well do so by a little.
             units = np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0), np.abs(rows[0]) / 16)

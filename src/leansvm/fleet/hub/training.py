@@ -84,6 +84,8 @@ class Trainer:
         self._database, self._scale, self._path = database, scale, path
         self._estimator, self._generation = as_pipeline(estimator), -1
         self.advice = Advice()
+        self._adviser: Adviser
+        self._judged: int
         #: What the sensors wish for. Its other fields are filled in here.
         self.demand = Demand(0.0, 0.0, False, 0, 0)
         #: The numbers of the latest rows that were drawn without a model.
@@ -128,7 +130,7 @@ class Trainer:
         answers = self._adviser.predict(held.X[new]) if len(new) else None
         with self._database.transaction() as db:
             for sensor in np.unique(held.sensors[new]) if answers is not None else ():
-                wrong = (answers != held.y[new])[held.sensors[new] == sensor]
+                wrong = np.asarray(answers != held.y[new])[held.sensors[new] == sensor]
                 store.tally(db, names[sensor], len(wrong), int(wrong.sum()))
             mistakes = store.mistakes(db)
         firsts = good[np.unique(held.y[good], return_index=True)[1]]

@@ -189,7 +189,7 @@ def _packed(chosen: list[tuple], X: sparse.csr_array) -> list[Chosen]:
     ]
     places = [place for *_, (rows, place), _ in chosen if rows is X]
     values = earlier + (pack_rows(X[places]) if places else [])
-    return [(*row[:2], own, row[3]) for row, own in zip(chosen, values, strict=True)]
+    return [(row[0], row[1], own, row[3]) for row, own in zip(chosen, values, strict=True)]
 
 
 def replay(source: Recording, stop: int) -> int | None:

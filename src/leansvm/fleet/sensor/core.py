@@ -153,7 +153,7 @@ class Sensor:
 
     def predict(self, X: Any) -> np.ndarray | None:
         """The labels by the latest model from the hub, or None while there is none."""
-        return (model := self._model) and model.predict(canonical(X))
+        return self._model.predict(canonical(X)) if self._model else None
 
     def use(self, topics: Topics) -> None:
         """Count the headers of MQTT for these topics."""
@@ -272,7 +272,8 @@ class Sensor:
             return False
         waits = not self._greeted or self._is_stale(chooser, now)
         if not self.source.live:  # Its rows can wait for as long as the hub takes.
-            return not waits
+            # A request on its way has been charged the most that its reply can cost.
+            return not (waits or (self.purse and self._exchange.request))
         self._waiting_since = min(self._waiting_since, now) if waits else math.inf
         return not waits or now >= self._waiting_since + _PATIENCE
 
@@ -282,7 +283,7 @@ class Sensor:
 
     def _start_request(self, now: float) -> None:
         chooser, delivery, exchange = self._chooser, self._delivery, self._exchange
-        if (stream := delivery.earlier() or (chooser and chooser.stream)) is None:
+        if (stream := delivery.earlier() or (chooser.stream if chooser else None)) is None:
             return
         own = chooser if chooser and stream is chooser.stream else None
         closed, asks = bool(own) and self._closed, True

@@ -83,17 +83,10 @@ class Exchange:
             and self._sent is request
             and self.size + request["allowance"] > _CHEAP
         ):
-            self._sent = request | {"allowance": 0}
+            self._sent = dict(request, allowance=0)
             if request["kind"] == device.REPORT:
-                self._sent |= {
-                    "ticket": self.ticket(),
-                    "span": 0,
-                    "rows": [],
-                    "judged": 0,
-                    "packed": 0,
-                    "asks": False,
-                    "patient": 0,
-                }
+                empty: Message = dict.fromkeys(("span", "judged", "packed", "asks", "patient"), 0)
+                self._sent = self._sent | empty | {"ticket": self.ticket(), "rows": []}
             self._payload = device.encode(self._sent)
         if not self._pay(now):
             return None
