@@ -58,7 +58,7 @@ _FILES = {
     "skin": ["skin_nonskin_scale.gz"],
     "usps": ["usps.gz", "usps.t.gz"],
 }
-SEEDS, MOST_ROWS = 10, 16_000
+SEEDS, FEW_SEEDS, MOST_ROWS = 10, 3, 16_000
 
 
 def rows_of(name: str, folder: Path) -> Data:
@@ -90,7 +90,7 @@ def _simulated(case: tuple[str, str, int], folder: Path, rows: int | None) -> Ro
     data, model = rows_of(name, folder).head(rows), SVC(kernel=SETS[name][0])
     runs = [
         simulate(*data, model, sensors=sensors, budget=budget, baselines=["packed"], random_state=k)
-        for k in range(1 if rows else SEEDS)
+        for k in range(1 if rows else FEW_SEEDS if name == "mnist" else SEEDS)
     ]
     accuracy, total = np.mean([run["accuracy"] for run in runs]), runs[0]["budget"]
     trial, random = Yardstick(*data, model, "auto"), np.random.default_rng(0)
@@ -118,8 +118,8 @@ def _simulated(case: tuple[str, str, int], folder: Path, rows: int | None) -> Ro
 def cost(folder: Path, rows: int | None) -> list[str]:
     cases = [(name, budget, 4) for name, (_, *budgets) in SETS.items() for budget in budgets]
     caption = (
-        f"Means over {SEEDS} seeds. Random plain rows are no better for so many times the bytes, "
-        "among the factors 1, 2, 3, 5, 8, 13, 20 and 40."
+        f"Means over {SEEDS} seeds, and {FEW_SEEDS} for mnist. Random plain rows are no better for "
+        "so many times the bytes, among the factors 1, 2, 3, 5, 8, 13, 20 and 40."
     )
     return [table("Fleet: cost", caption, side_by_side(_simulated, cases, folder, rows))]
 

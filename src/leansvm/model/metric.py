@@ -32,6 +32,10 @@ class Metric(StrEnum):
         names = {Metric.r2: "R^2", Metric.f1: "F1"}
         return names.get(self) or (self.upper() if len(self) < 5 else self.replace("_", " "))
 
+    @property
+    def title_words(self) -> str:
+        return self.words[0].upper() + self.words[1:]
+
     def text(self, value: float) -> str:
         if self in (Metric.accuracy, Metric.balanced_accuracy):
             return f"{value:.2%}"

@@ -20,12 +20,14 @@ from leansvm.selection.whole import Source, WholeSelector, rows_at
 # More rows than this would make the search slower, but hardly better.
 _POOL = 100_000
 _PILOT, _LARGE_BUDGET = 4000, 2000
-_WORK_A_ROW, _MOST_WORK, _MOST_SWAPS = 4e5, 5e9, 150
+# Growth and swaps may each take the work of some fits, and else up to half a second.
+_FITS, _WORK_A_ROW, _USUAL_WORK, _MOST_WORK = 3, 4e5, 4.5e8, 2e10
+_MOST_SWAPS = 150
 _MOST_HELD_OUT = 20_000
 
 
 def compact_rows(
-    model: Model, source: Source, budget: int, random: np.random.Generator
+    model: Model, source: Source, budget: int, effort: float, random: np.random.Generator
 ) -> np.ndarray:
     """Choose `budget` rows. The model is as `Search` needs it."""
     places = np.sort(source.draw(max(_POOL, 5 * budget), random))
@@ -33,8 +35,10 @@ def compact_rows(
         return places
     (X, codes), pool = source.take(places), np.arange(len(places))
     costs, ranked = error_costs(model, source.sizes), None
-    if len(pool) <= _PILOT or _looks_noisy(model, X, codes, random):
+    noisy, vectors = (True, 0.0) if len(pool) <= _PILOT else _pilot(model, X, codes, random)
+    if noisy:
         teacher = clone(model).fit(X, codes)
+        vectors = len(teacher.support_)
         if len(clean := _without_noise(teacher, X, codes, pool, teacher.support_)) > 1.5 * budget:
             pool = clean
     elif budget >= _LARGE_BUDGET and isinstance(model, SVC):
@@ -44,11 +48,11 @@ def compact_rows(
             strengths = np.sum(as_dense(teacher.dual_coef_) ** 2, axis=0)
             ranked = teacher.support_[np.argsort(-strengths, kind="stable")]
     chooser = _RowSearch(model, X, codes, costs, pool, random, ranked)
-    return places[chooser.choose(budget, effort=1.0 if ranked is None else 3.0)]
+    return places[chooser.choose(budget, effort * _work(model, X, vectors))]
 
 
 def fewest_rows(
-    model: Model, source: Source, tolerance: float, random: np.random.Generator
+    model: Model, source: Source, tolerance: float, effort: float, random: np.random.Generator
 ) -> np.ndarray:
     """Choose few rows whose model is within `tolerance` of the full one, on rows held out."""
     order, classes = source.draw(4 * _POOL, random), len(source.classes)
@@ -72,10 +76,11 @@ def fewest_rows(
     pool = _without_noise(teacher, X, codes, np.searchsorted(places, np.sort(order[:cut])), support)
     pool = pool[np.sort(random_rows(codes[pool], max(_POOL, 2 * len(best)), random))]
     chooser = _RowSearch(model, X, codes, costs, pool, random)
+    work = effort * _work(model, X, len(support)) / 4
     # Sizes triple until one suffices, and then close in on the largest that did not.
     failed, size = classes - 1, classes
     while failed < size < min(len(best) / 1.15, len(pool)):
-        if suffices(rows := chooser.choose(size, effort=0.25)):
+        if suffices(rows := chooser.choose(size, work)):
             best = rows
         else:
             failed = size
@@ -83,10 +88,21 @@ def fewest_rows(
     return places[best]
 
 
-def _looks_noisy(model: Model, X: Matrix, codes: np.ndarray, random: np.random.Generator) -> bool:
-    """A model that can fit the labels of a sample would find too little noise to repay a fit."""
-    pilot = random_rows(codes, _PILOT, random)
-    return bool(clone(model).fit(X[pilot], codes[pilot]).score(X[pilot], codes[pilot]) < 0.998)
+def _pilot(
+    model: Model, X: Matrix, codes: np.ndarray, random: np.random.Generator
+) -> tuple[bool, float]:
+    """Whether a sample shows enough noise to repay a fit, and about how many vectors that has."""
+    rows = random_rows(codes, _PILOT, random)
+    fitted = clone(model).fit(X[rows], codes[rows])
+    vectors = len(fitted.support_) * (len(codes) / _PILOT) ** 0.7
+    return bool(fitted.score(X[rows], codes[rows]) < 0.998), vectors
+
+
+def _work(model: Model, X: Matrix, vectors: float) -> float:
+    """That of each half of a search, if the model of all rows has so many support vectors."""
+    kernel = isinstance(model, SVC) and model.kernel != "linear"
+    fit = kernel * vectors * (1.5 * X.shape[0] + X.size / 100)
+    return min(max(_FITS * fit, min(_WORK_A_ROW * X.shape[0], _USUAL_WORK)), _MOST_WORK)
 
 
 def _without_noise(
@@ -116,21 +132,20 @@ class _RowSearch:
         random: np.random.Generator,
         ranked: np.ndarray | None = None,
     ) -> None:
-        self._pool, self._codes, self._random = pool, codes[pool], random
+        self._pool, self._codes, self._costs, self._random = pool, codes[pool], costs, random
         movable = np.ones(len(pool), bool) if ranked is None else np.isin(range(len(pool)), ranked)
         table = Candidates(rows_at(X, pool), self._codes, costs[self._codes], movable)
         self._search = Search(model, table, random)
         self._ranked = ranked
 
-    def choose(self, size: int, effort: float) -> np.ndarray:
+    def choose(self, size: int, work: float) -> np.ndarray:
         # The start is not searched: the swaps replace its poor rows for less than growth costs.
-        order, count = dealt(self._codes, np.ones(len(self._codes)), self._random), size // 3
+        order, count = dealt(self._codes, self._costs[self._codes], self._random), size // 3
         if self._ranked is not None:
             order, count = np.append(self._ranked, order), size // 2
         firsts = order[np.unique(self._codes[order], return_index=True)[1]]
         others = order[~np.isin(order, firsts)]
         start = np.append(firsts, others[: max(0, count - len(firsts))])
-        work = effort * min(_WORK_A_ROW * len(self._pool), _MOST_WORK)
         return self._pool[self._search.run(start, size, work, _MOST_SWAPS)]
 
 
@@ -151,6 +166,8 @@ class CompactSelector(WholeSelector):
     tolerance : float, default=0.005
         Without a budget, the accuracy that may be lost beside the model of all rows; 0.005 is half
         a point. Both are measured on a quarter of the rows (at most 20,000) that neither sees.
+    effort : float, default=1.0
+        How long to search. At 1, that is about a second or ten fits of all rows, whichever is more.
     random_state : int or RandomState, optional
         Makes the choice repeatable.
 
@@ -177,6 +194,7 @@ class CompactSelector(WholeSelector):
     _rules: ClassVar = {
         "budget": check.NONE | BUDGET,
         "tolerance": check.number(lambda value: 0 <= value < 1, "a number from 0 and below 1"),
+        "effort": check.number(lambda value: 0 < value <= 1000, "a number above 0, up to 1000"),
     }
 
     def __init__(
@@ -185,16 +203,18 @@ class CompactSelector(WholeSelector):
         budget: float | None = None,
         *,
         tolerance: float = 0.005,
+        effort: float = 1.0,
         random_state: Seed = None,
     ) -> None:
         self.estimator = estimator
         self.budget = budget
         self.tolerance = tolerance
+        self.effort = effort
         self.random_state = random_state
 
     def _choose(self, source: Source) -> np.ndarray:
         model, random = for_codes(self._template, self.classes_), generator(self.random_state)
         if self.budget is None:
-            return fewest_rows(model, source, self.tolerance, random)
+            return fewest_rows(model, source, self.tolerance, self.effort, random)
         budget = rows_allowed(self.budget, int(source.sizes.sum()), len(self.classes_))
-        return compact_rows(model, source, budget, random)
+        return compact_rows(model, source, budget, self.effort, random)

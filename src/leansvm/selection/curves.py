@@ -10,7 +10,9 @@ from sklearn import config_context
 from sklearn.base import clone
 
 from leansvm.estimators.fitting import validation as check
+from leansvm.estimators.metrics import Answers, Judge
 from leansvm.model.matrices import RowsLike
+from leansvm.model.metric import Metric
 from leansvm.selection.base import rows_allowed, selector_named
 from leansvm.selection.distance import DistanceSelector
 from leansvm.selection.hinge import HingeSelector
@@ -21,11 +23,15 @@ _HINGE_BATCH = 32
 
 
 class Point(NamedTuple):
-    """A count of rows, the test accuracy of their model, and its deviation among random draws."""
+    """A count of rows, the test accuracy of their model, and its `score` by the trial's metric.
+
+    The `spread` is the deviation of that score among random draws.
+    """
 
     rows: int
     accuracy: float
     spread: float = 0.0
+    score: float | None = None
 
 
 class Pass(NamedTuple):
@@ -48,20 +54,24 @@ class Curve:
         return self._measure(budget)
 
     def rows_needed(self, level: float, budgets: Iterable[int]) -> int | None:
-        """The fewest rows found to reach an accuracy, or None if none of the budgets does.
+        """The fewest rows found to reach a score, or None if none of the budgets does.
 
-        The search bisects below the first budget that reaches it. Accuracy does not always rise
+        The search bisects below the first budget that reaches it. The score does not always rise
         with the budget, so a smaller count may exist.
         """
         low = self._smallest - 1
         for high in sorted(budgets):
-            if self(high).accuracy >= level:
+            if self._reaches(high, level):
                 while high - low > max(1, self._resolution * high):
                     middle = (low + high) // 2
-                    low, high = (low, middle) if self(middle).accuracy >= level else (middle, high)
+                    low, high = (low, middle) if self._reaches(middle, level) else (middle, high)
                 return self(high).rows
             low = high
         return None
+
+    def _reaches(self, budget: int, level: float) -> bool:
+        point = self(budget)
+        return (point.accuracy if point.score is None else point.score) >= level
 
 
 class Trial:
@@ -76,6 +86,10 @@ class Trial:
     X, y, X_test, y_test : arrays, or sparse matrices for the rows
     random_state : int, default=0
         Seeds the random draws and the selectors.
+    metric : str, default="accuracy"
+        That of each point's `score`: also "balanced_accuracy", "f1", "auc" or "average_precision".
+    positive : int, optional
+        For the last three, the place of their class among the classes. By default, all count.
 
     Examples
     --------
@@ -96,6 +110,8 @@ class Trial:
         X_test: RowsLike,
         y_test: ArrayLike,
         random_state: int = 0,
+        metric: str = "accuracy",
+        positive: int | None = None,
     ) -> None:
         # Converted once, since each of thousands of fits and predictions would do it again.
         checker = clone(estimator)
@@ -103,17 +119,28 @@ class Trial:
         self.X_test, self.y_test = check.rows_to_score(checker, X_test), np.asarray(y_test)
         self.classes, self._codes = np.unique(self.y, return_inverse=True)
         self.estimator = resolved(estimator, self.X, self._codes)
-        self.random_state = random_state
+        self.random_state, self._judge = random_state, Judge(Metric(metric), positive)
+        if self._judge.metric.is_for_regression:
+            raise ValueError(f"the metric {metric} does not suit classes")
+        places = {label: code for code, label in enumerate(self.classes.tolist())}
+        self._truth = np.array([places.get(label, -1) for label in self.y_test.tolist()])
 
     def accuracy(self, model: Any) -> float:
         """The share of the test rows that a fitted model gets right."""
+        return self.point(model, len(self.y)).accuracy
+
+    def point(self, model: Any, rows: int) -> Point:
+        """That of a model which was fitted to so many rows."""
         with config_context(assume_finite=True):  # The test rows have been checked.
-            return float(np.mean(model.predict(self.X_test) == self.y_test))
+            found = Answers.of(
+                model, self.X_test, self._truth, self.classes, self._judge.metric.ranks
+            )
+        return Point(rows, Judge(Metric.accuracy)(found), 0.0, self._judge(found))
 
     def score(self, rows: np.ndarray, estimator: Model | None = None) -> Point:
         """Fit the trial's estimator, or another, to the training rows with these indices."""
         model = clone(estimator or self.estimator).fit(self.X[rows], self.y[rows])
-        return Point(len(rows), self.accuracy(model))
+        return self.point(model, len(rows))
 
     def score_selector(self, selector: Any) -> Point:
         """Fit a selector, and score its rows with the parameters of its model, if it has one."""
@@ -123,7 +150,7 @@ class Trial:
     @cached_property
     def all_rows(self) -> Point:
         """The point of the whole training set."""
-        return Point(len(self.y), self.accuracy(clone(self.estimator).fit(self.X, self.y)))
+        return self.point(clone(self.estimator).fit(self.X, self.y), len(self.y))
 
     def random(self, repeats: int) -> Curve:
         """The mean of several draws of `RandomSelector`."""
@@ -133,8 +160,8 @@ class Trial:
                 return self.all_rows
             random = np.random.default_rng([self.random_state, count])
             draws = (np.sort(random_rows(self._codes, count, random)) for _ in range(repeats))
-            scores = [self.score(rows).accuracy for rows in draws]
-            return Point(count, float(np.mean(scores)), float(np.std(scores)))
+            _, accuracies, _, scores = np.transpose([self.score(rows) for rows in draws])
+            return Point(count, *map(float, (accuracies.mean(), scores.std(), scores.mean())))
 
         return self._curve(measure, resolution=0.05)
 

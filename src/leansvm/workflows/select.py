@@ -1,5 +1,6 @@
 """Keeping the few rows that matter."""
 
+from leansvm.model.metric import Metric
 from leansvm.report.text.model import summarise
 from leansvm.report.text.tables import two_columns
 from leansvm.words import Facts
@@ -8,7 +9,18 @@ from leansvm.workflows.options.common import DataArgument, labelled
 from leansvm.workflows.options.select import SelectOptions
 from leansvm.workflows.result import Result, check_output, check_report, page_of
 
-_MODEL_KEYS = ("classes", "scale", "pca", "kernel", "C", "gamma", "degree", "coef0", "alpha")
+_MODEL_KEYS = (
+    "classes",
+    "scale",
+    "pca",
+    "kernel",
+    "C",
+    "gamma",
+    "degree",
+    "coef0",
+    "alpha",
+    "class_weight",
+)
 
 
 def select(source: Source, y: Source = None, **options: object) -> Result:
@@ -31,10 +43,11 @@ def run(source: DataArgument, options: SelectOptions) -> Result:
     from leansvm.files.excerpts import excerpt_paths, write_rows
     from leansvm.files.storage import write_packed
     from leansvm.formats.saving import save
-    from leansvm.workflows.steps.choice import choose_and_score
+    from leansvm.workflows.steps.choice import choose, score
     from leansvm.workflows.steps.data import read_training
     from leansvm.workflows.steps.description import facts_of
     from leansvm.workflows.steps.models import check_pca
+    from leansvm.workflows.steps.trials import plan_for
 
     data, output, indices = read_training(source, options), options.output, options.indices
     check_pca(options, data.X)
@@ -47,7 +60,7 @@ def run(source: DataArgument, options: SelectOptions) -> Result:
         raise ValueError(f"cannot write both the rows and the model to {options.model}")
     check_report(options.report, data.files, [output, options.model, *targets])
 
-    (rows, model, seconds), scores, scoring = choose_and_score(data, options)
+    rows, model, seconds = choice = choose(data, plan := plan_for(options, data), options)
     positions = (rows if data.positions is None else data.positions[rows]).tolist()
     listed = "\n".join(map(str, positions))
     if output is not None and indices:
@@ -57,9 +70,9 @@ def run(source: DataArgument, options: SelectOptions) -> Result:
     if options.model is not None:
         save(model, options.model, metadata=data.metadata)
 
-    described = facts_of(model)
+    (scores, scoring), described = score(choice, data, plan, options), facts_of(model)
     facts = {"method": options.method, "n_rows": data.X.shape[0], "n_kept": len(rows)}
-    facts |= {"seconds": seconds, "repeats": options.repeats, **scores._asdict()}
+    facts |= {"seconds": seconds, "repeats": options.repeats, **scores}
     facts |= {key: described[key] for key in _MODEL_KEYS if key in described} | {
         "indices": positions
     }
@@ -86,9 +99,11 @@ def _lines(facts: Facts, model: dict[str, str]) -> dict[str, str]:
     scored = f"{facts['n_evaluated']:,} {facts['evaluation']} rows"
     if facts["evaluation"] == "held-out":
         scored += ", for a second choice made without them"
-    random = f"{facts['accuracy_random']:.2%} ± {facts['spread_random']:.2%}"
+    metric = Metric(facts["metric"])
+    every = facts[f"{metric}_all"]
+    random = f"{metric.text(facts[f'{metric}_random'])} ± {metric.text(facts['spread_random'])}"
     return lines | {
-        "Accuracy": f"{facts['accuracy']:.2%} on {scored}",
-        "With all rows": f"{facts['accuracy_all']:.2%}",
+        metric.title_words: f"{metric.text(facts[metric])} on {scored}",
+        "With all rows": "not trained; add --with-all" if every is None else metric.text(every),
         "With random rows": f"{random} ({facts['repeats']:,} draws of {facts['n_random']:,})",
     }

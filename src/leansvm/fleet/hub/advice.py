@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 from leansvm.estimators.scaling import AutoScaler
 from leansvm.fleet.hub import publishing
-from leansvm.fleet.hub.grids import NARROW, Grid, grid_for, row_bytes, written
+from leansvm.fleet.hub.grids import NARROW, Grid, fitting_step, grid_for, row_bytes, written
 from leansvm.fleet.wire.packing import pack_rows
 from leansvm.fleet.wire.sensor_model import SensorModel
 from leansvm.kernels.scoring import Scorer
@@ -83,7 +83,6 @@ class Adviser:
         self._estimator = estimator
         self._grid: Grid | None = None
         self._frame: Grid = 0, 0, []
-        self._unit = 0.0
         #: The model of `publishing.scaled` rows, which judges those that come next.
         self._fitted: Any = None
 
@@ -151,10 +150,8 @@ class Adviser:
         if rows is None or (
             width > _WIDE and scaler.method_ == "max" and np.ptp(scaler.scale_) == 0
         ):
-            # Rounding drops small values. Those that are left must not coarsen the next grid.
-            if X.nnz:
-                self._unit = min(self._unit or math.inf, math.sqrt(np.mean(X.data**2)))
-            units, coarsest = self._unit or 1.0, _COARSEST_ALIKE
+            usual = np.append(X.data, [] if X.nnz else 1)
+            units, coarsest = np.sqrt(np.mean(usual**2)), _COARSEST_ALIKE
         else:
             # A column that has not varied yet may well do so by a little.
             units = np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0), np.abs(rows[0]) / 16)
@@ -170,10 +167,9 @@ class Adviser:
             )
             near = np.abs(before) <= max(1.5, np.abs(before).min())
             fineness *= _ROW_ERROR / (math.sqrt(np.mean((after - before)[near] ** 2)) + 1e-9)
-        new, old = (
-            grid_for(X, units * float(np.clip(fineness, _FINEST, coarsest)), open_ended),
-            self._grid,
-        )
+        steps = units * float(np.clip(fineness, _FINEST, coarsest))
+        steps = steps if np.ndim(steps) else fitting_step(X.data, steps)
+        new, old = grid_for(X, steps, open_ended), self._grid
         if old is None or old[0] != width or len(old[2]) != len(new[2]):
             self._grid = new
             return

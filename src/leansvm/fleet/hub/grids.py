@@ -23,6 +23,12 @@ def size_of(step: float) -> int:
     return int(np.clip(np.round(4 * np.log2(step)), -400, 400))
 
 
+def fitting_step(values: np.ndarray, step: float) -> float:
+    """A step near this one that suits the values. A peak, as of full ink, must not be moved."""
+    steps = [step_of(size_of(step) + shift) for shift in (0, -1, 1, -2)]
+    return min(steps, key=lambda each: np.sum((values / each - np.round(values / each)) ** 2))
+
+
 def column_for(values: np.ndarray, step: float, exact: bool = False) -> tuple:
     step = step_of(size := size_of(step))
     steps = np.round(np.append(values, [] if len(values) else 0) / step).clip(-(2**50), 2**50)

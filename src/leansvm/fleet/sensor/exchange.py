@@ -57,7 +57,8 @@ class Exchange:
         self.starved = False
         # A random start keeps the replies to an earlier run from passing for this one's.
         self._ticket, self._purse, self._save = secrets.randbelow(_TICKETS), purse, save
-        self._usual, self._payload, self._sent = _SHORTEST, b"", {"ticket": 0}
+        self._usual, self._payload = _SHORTEST, b""
+        self._sent: Message = {"ticket": 0}
         #: For each ticket: its unanswered messages, and what was paid for each reply.
         self._open, self._paid = Counter[int](), dict[int, int]()
 
@@ -83,10 +84,10 @@ class Exchange:
             and self._sent is request
             and self.size + request["allowance"] > _CHEAP
         ):
-            self._sent = dict(request, allowance=0)
+            self._sent = request | {"allowance": 0}
             if request["kind"] == device.REPORT:
                 empty: Message = dict.fromkeys(("span", "judged", "packed", "asks", "patient"), 0)
-                self._sent = self._sent | empty | {"ticket": self.ticket(), "rows": []}
+                self._sent |= empty | {"ticket": self.ticket(), "rows": []}
             self._payload = device.encode(self._sent)
         if not self._pay(now):
             return None

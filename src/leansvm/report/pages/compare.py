@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from leansvm.model.metric import Metric
 from leansvm.report import Page, plot_rows_kept, plot_sweep
 from leansvm.report.text.comparison import sections
 from leansvm.selection import METHODS
@@ -15,16 +16,17 @@ def compare_page(name: str, facts: Facts) -> Page:
     """The page of what `compare` found."""
     title, curves = f"Ways to choose rows of {name}", facts["curves"]
     page, parts = Page(title, *_result(facts)), sections(facts)
+    measure = Metric(facts["metric"]).title_words
 
     def add_table(key: str) -> None:
         if key in parts:
             heading, columns, note = parts[key]
-            heading = "Accuracy at each budget" if key == "curves" else heading
+            heading = f"{measure} at each budget" if key == "curves" else heading
             page.table(heading, columns, note and f"{note.capitalize()}.")
 
     note = f"From {facts['n_evaluated']:,} {facts['evaluation']} rows."
-    with page.picture("Accuracy against rows kept", note, 4.6) as ax:
-        plot_rows_kept(curves, facts["accuracy_all"], ax=ax)
+    with page.picture(f"{measure} against rows kept", note, 4.6) as ax:
+        plot_rows_kept(curves, facts["score_all"], measure=measure, ax=ax)
     add_table("curves")
     add_table("rows_needed")
     for key, name in ("thresholds", "threshold"), ("alphas", "alpha"):
@@ -40,14 +42,14 @@ def compare_page(name: str, facts: Facts) -> Page:
 def _result(facts: Facts) -> tuple[str, dict[str, str]]:
     """Name the fewest rows that nearly match all rows or, if none do, the best."""
     points = [(name, point) for name, curve in facts["curves"].items() for point in curve]
-    near = [each for each in points if each[1]["accuracy"] >= facts["accuracy_all"] - _NEAR]
+    near = [each for each in points if each[1]["score"] >= facts["score_all"] - _NEAR]
     if near:
-        method, point = min(near, key=lambda each: (each[1]["rows"], -each[1]["accuracy"]))
+        method, point = min(near, key=lambda each: (each[1]["rows"], -each[1]["score"]))
         end = "of the choices tried, it is the smallest that comes within a point"
     else:
-        method, point = max(points, key=lambda each: each[1]["accuracy"])
+        method, point = max(points, key=lambda each: each[1]["score"])
         end = "no method did better"
-    chosen, every = percent(point["accuracy"]), percent(facts["accuracy_all"])
+    chosen, every = percent(point["score"]), percent(facts["score_all"])
     result = (
         f"With {point['rows']:,} rows, the method “{method}” scores {chosen}, against {every} with "
         f"all {facts['n_rows']:,}; {end}."

@@ -4,6 +4,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from leansvm.files import Dataset
+from leansvm.model.metric import Metric
 from leansvm.report import Page, plot_rows_kept
 from leansvm.report.pages.parts import add_answers, add_boundary, add_images
 from leansvm.selection.curves import Point, Scoring
@@ -26,13 +27,21 @@ def select_page(
     title, kept = f"The rows worth keeping in {name}", f"{len(rows):,} of {data.X.shape[0]:,} rows"
     page, confused = Page(title, f"{kept} were kept; none could be held out to score them."), None
     if scoring is not None:
-        chosen, random, every = (percent(facts[f"accuracy{of}"]) for of in ("", "_random", "_all"))
+        metric = Metric(facts["metric"])
+        names = {"": f"{len(rows):,} kept", "_random": "random", "_all": "all"}
+        figures = {
+            f"with {name} rows": percent(score)
+            for end, name in names.items()
+            if (score := facts[f"{metric}{end}"]) is not None
+        }
+        chosen, random, *every = figures.values()
+        chosen += f" in {metric.words}" * (metric != Metric.accuracy)
+        whole = f" and {every[0]} with all" if every else ""
         result = (
             f"Trained on {kept}, the model scores {chosen} on {facts['evaluation']} rows, against "
-            f"{random} with as many random rows and {every} with all."
+            f"{random} with as many random rows{whole}."
         )
-        names = f"with {len(rows):,} kept rows", "with random rows", "with all rows"
-        page = Page(title, result, dict(zip(names, (chosen, random, every), strict=True)))
+        page = Page(title, result, figures)
         note = f"From {facts['n_evaluated']:,} {facts['evaluation']} rows"
         note += ", for a second choice made without them." if data.test is None else "."
         _add_curve(page, scoring, facts, note)
@@ -44,12 +53,12 @@ def select_page(
 
 
 def _add_curve(page: Page, scoring: Scoring, facts: Facts, note: str) -> None:
-    count, trial = facts["n_random"], scoring.trial
+    count, trial, metric = facts["n_random"], scoring.trial, Metric(facts["metric"])
     largest = min(max(count, _CHEAP_ROWS), len(trial.y))
     counts = np.clip([count // 4, count, 4 * count, 16 * count], len(trial.classes), largest)
     curves = {
-        "the kept rows": [Point(count, facts["accuracy"])],
+        "the kept rows": [Point(count, facts[metric])],
         "random": [scoring.random(each) for each in np.unique(counts).tolist()],
     }
-    with page.picture("Accuracy against rows kept", note, 4.0) as ax:
-        plot_rows_kept(curves, facts["accuracy_all"], ax=ax)
+    with page.picture(f"{metric.title_words} against rows kept", note, 4.0) as ax:
+        plot_rows_kept(curves, facts[f"{metric}_all"], measure=metric.title_words, ax=ax)

@@ -14,7 +14,11 @@ type Curves = Mapping[str, Iterable[Any]]
 
 
 def plot_rows_kept(
-    curves: Curves, all_rows: float | None = None, *, ax: Axes | None = None
+    curves: Curves,
+    all_rows: float | None = None,
+    *,
+    measure: str = "Accuracy",
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw accuracy against rows kept, with a band for the spread of random draws.
 
@@ -25,6 +29,8 @@ def plot_rows_kept(
         perhaps "spread". Accuracies run from 0 to 1. A method named "random" is grey.
     all_rows : float, optional
         The accuracy with all rows.
+    measure : str, default="Accuracy"
+        The name of what is drawn, for points whose "score" stands in place of their accuracy.
     ax : Axes, optional
 
     Examples
@@ -34,7 +40,7 @@ def plot_rows_kept(
     >>> plot_rows_kept({"random": points}, 0.92, ax=Figure().subplots()).get_xlabel()
     'Rows kept'
     """
-    ax = _draw(ax, curves, "rows", all_rows, "Rows kept")
+    ax = _draw(ax, curves, "rows", all_rows, "Rows kept", measure=measure)
     ax.xaxis.set_major_formatter("{x:,.0f}")
     return ax
 
@@ -75,6 +81,7 @@ def _draw(
     all_rows: float | None,
     name: str,
     all_cost: int | None = None,
+    measure: str = "Accuracy",
 ) -> Axes:
     ax, entries = prepare(ax, grid=True), []
     caption = "Higher and further left is better. The horizontal scale is logarithmic."
@@ -100,7 +107,7 @@ def _draw(
         caption += " A band spans one standard deviation on each side of the mean of many draws."
     if all_rows is not None:
         handle = ax.axhline(all_rows, color=INK, linewidth=1, linestyle="--")
-        caption += " The dashed line is the accuracy with all rows"
+        caption += f" The dashed line is the {measure.lower()} with all rows"
         if all_cost:
             handle = handle, ax.plot(all_cost, all_rows, "*", color=INK, markersize=11)[0]
             caption += ", and the star is what sending them all costs"
@@ -117,7 +124,7 @@ def _draw(
     ax.xaxis.set_major_locator(LogLocator(subs=steps))
     ax.xaxis.set_minor_formatter(NullFormatter())
     show_shares(ax)
-    name_axes(ax, name, "Accuracy")
+    name_axes(ax, name, measure)
     add_legend(ax, entries)
     ax.set_label(caption)
     return ax
@@ -134,7 +141,11 @@ def show_shares(ax: Axes) -> None:
 def _columns(points: Iterable[Any], cost: str) -> np.ndarray:
     """The costs, accuracies and spreads of the points that a logarithmic scale can show."""
     named = [point._asdict() if hasattr(point, "_asdict") else point for point in points]
-    lines = [(each[cost], each["accuracy"], each.get("spread", 0)) for each in named]
+    shown = ["accuracy" if each.get("score") is None else "score" for each in named]
+    lines = [
+        (each[cost], each[key], each.get("spread", 0))
+        for each, key in zip(named, shown, strict=True)
+    ]
     table = np.array(lines, float).reshape(-1, 3)
     table = table[(table[:, 0] > 0) & np.isfinite(table[:, 1])]
     return table[np.argsort(table[:, 0], kind="stable")].T

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from leansvm.model.metric import Metric
 from leansvm.report.text.tables import Section
 from leansvm.words import Facts
 
@@ -18,28 +19,29 @@ _SWEEP_COLUMNS = {
 
 def comparison_text(facts: Facts) -> str:
     """All that `compare` found."""
+    metric = Metric(facts["metric"])
     lines = [
-        f"Accuracy on {facts['n_evaluated']:,} {facts['evaluation']} rows",
-        f"With all {facts['n_rows']:,} training rows: {facts['accuracy_all']:.2%}",
+        f"{metric.title_words} on {facts['n_evaluated']:,} {facts['evaluation']} rows",
+        f"With all {facts['n_rows']:,} training rows: {facts['score_all']:.2%}",
     ]
     for name, (point, *_) in facts["curves"].items():
         if name not in facts["rows_needed"]:  # It has no budget, and so one point.
-            lines.append(f"With the {point['rows']:,} {name} rows: {point['accuracy']:.2%}")
+            lines.append(f"With the {point['rows']:,} {name} rows: {point['score']:.2%}")
     return "\n\n".join(["\n".join(lines), *map(Section.text, sections(facts).values())])
 
 
 def sections(facts: Facts) -> dict[str, Section]:
     """The tables, by the key of their facts."""
-    found, budgets = {}, facts["budgets"]
+    found, budgets, title = {}, facts["budgets"], Metric(facts["metric"]).title_words
     if curves := {name: facts["curves"][name] for name in facts["rows_needed"]}:
         columns = {"Budget": [f"{budget:,}" for budget in budgets]}
         for name, points in curves.items():
             columns[name] = list(map(_point, points, budgets, strict=True))
         note = "in brackets, where a method keeps fewer"
         note += f"; random: mean ± deviation of {facts['repeats']:,} draws" * ("random" in curves)
-        found["curves"] = Section("Accuracy against rows kept", columns, note)
+        found["curves"] = Section(f"{title} against rows kept", columns, note)
 
-        columns = {"Accuracy": [f"{100 * level:g}%" for level in facts["levels"]]}
+        columns = {title: [f"{100 * level:g}%" for level in facts["levels"]]}
         for name, counts in facts["rows_needed"].items():
             columns[name] = ["-" if count is None else f"{count:,}" for count in counts]
         note = "a dash: not reached at the budgets tried"
@@ -63,4 +65,4 @@ def sections(facts: Facts) -> dict[str, Section]:
 def _point(point: dict[str, Any], budget: int) -> str:
     fewer = f"({point['rows']:,}) " if point["rows"] < budget else ""
     spread = f" ± {100 * point['spread']:5.2f}" if point["spread"] else ""
-    return f"{fewer}{point['accuracy']:.2%}{spread}"
+    return f"{fewer}{point['score']:.2%}{spread}"

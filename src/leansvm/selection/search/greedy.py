@@ -21,6 +21,8 @@ from leansvm.selection.search.trials import Costs, RefitTrials, Watched, in_pair
 _GROWTH, _SWAP = 0.2, 0.25
 # Where the work allows, so many rows are tried for each that is wanted, and so many at the least.
 _TRIES_A_ROW, _LEAST_TRIES = 20, 1000
+# The search ends after so many swaps without a gain.
+_PATIENCE = 30
 # The width of the smooth step, as a share of the mean margin.
 _WIDTH = 0.5
 # The most changes of margins to hold at once.
@@ -76,12 +78,14 @@ class Search:
         costs, tries = self._costs(), self._tries((batch + 1) // 2, work / 6)
         swap_work = 2 * (costs.fit + costs.setup) + (tries + movable) * costs.trial
         swaps = min(most_swaps, int(work / swap_work)) if 0 < batch < tries else 0
-        best = self._error, self._kept
+        best = self._error, self._kept, 0
         for swap in range(swaps):
+            if swap > best[2] + _PATIENCE:
+                break
             self._add(max(1, int(batch * (1 - swap / swaps))), work / 6)
             self._drop(len(self._kept) - size)
             if self._error < best[0]:
-                best = self._error, self._kept
+                best = self._error, self._kept, swap
         return best[1]
 
     def _fit(self, kept: np.ndarray) -> None:
@@ -109,6 +113,7 @@ class Search:
         unused[self._kept] = False
         rows = np.flatnonzero(unused)
         weights = sampling_weights(self._margins.min(axis=1)[rows], self._classes)
+        weights *= self._table.weights[rows]
         rows = rows[dealt(self._table.codes[rows], weights, self._random)]
         tries = self._tries(count, work)
         added = self._best(rows[:tries], count) if tries > 1.5 * count else rows[:count]

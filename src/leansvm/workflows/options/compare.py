@@ -6,22 +6,22 @@ from typing import Annotated
 from leansvm.selection import METHODS
 from leansvm.workflows.options import quantities
 from leansvm.workflows.options.base import Flag
-from leansvm.workflows.options.common import RepeatsOption, SeedOption, TrainingOptions
+from leansvm.workflows.options.common import RepeatsOption, SeedOption, Task, ValidationOptions
 
 _THRESHOLDS = "0.1,0.5,1"
 
 
 @dataclass(frozen=True)
-class CompareOptions(TrainingOptions):
+class CompareOptions(ValidationOptions):
     """What to measure. Each list is text with commas, and has a method that parses it."""
 
     methods: Annotated[str, Flag(metavar="A,B", help=f"Some of {', '.join(METHODS)}.")] = "all"
     budgets: Annotated[
         str | None, Flag(metavar="N,P%", help="Counts or shares of rows.  [default: up to 500]")
     ] = None
-    levels: Annotated[
-        str, Flag(metavar="P,P", help="Find the rows needed for these accuracies.")
-    ] = "50,65,80,95"
+    levels: Annotated[str, Flag(metavar="P,P", help="Find the rows needed for these scores.")] = (
+        "50,65,80,95"
+    )
     thresholds: Annotated[
         str | None,
         Flag(metavar="A,B|none", help=f"Sweep the hinge rule.  [default: {_THRESHOLDS}]"),
@@ -38,6 +38,7 @@ class CompareOptions(TrainingOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.check_metric(Task.classify)
         methods, *_ = self.method_list(), self.budget_list(), self.level_list(), self.alpha_list()
         if self.threshold_list() and self.thresholds and "hinge" not in methods:
             raise ValueError("--thresholds is for the method hinge, which --methods leaves out")

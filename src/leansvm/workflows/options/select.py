@@ -8,13 +8,15 @@ from typing import Annotated
 from leansvm.selection import METHODS
 from leansvm.workflows.options import quantities
 from leansvm.workflows.options.base import Flag
-from leansvm.workflows.options.common import RepeatsOption, SeedOption, TrainingOptions
+from leansvm.workflows.options.common import RepeatsOption, SeedOption, Task, ValidationOptions
 
 MethodName = StrEnum("MethodName", list(METHODS))  # type: ignore[misc]
 _USUAL = MethodName("compact")
 
+CHEAP_ROWS = 100_000
 _OWNERS = {
     "tolerance": "compact",
+    "effort": "compact",
     "memory": "stream",
     "threshold": "hinge",
     "lower_bound": "distance",
@@ -22,7 +24,7 @@ _OWNERS = {
 
 
 @dataclass(frozen=True)
-class SelectOptions(TrainingOptions):
+class SelectOptions(ValidationOptions):
     """The options that say how to choose rows, and what to write."""
 
     budget: Annotated[
@@ -32,6 +34,9 @@ class SelectOptions(TrainingOptions):
     tolerance: Annotated[
         str | None,
         Flag(metavar="P%", help="compact, without a budget: the accuracy to give up (0.5%)."),
+    ] = None
+    effort: Annotated[
+        str | None, Flag(metavar="FACTOR", help="compact: search so many times as long (1).")
     ] = None
     memory: Annotated[
         int | None, Flag(min=0, metavar="N", help="stream: the rows held before deciding (2000).")
@@ -52,11 +57,19 @@ class SelectOptions(TrainingOptions):
     model: Annotated[
         Path | None, Flag("--model", metavar="MODEL", help="Save the model of those rows here.")
     ] = None
+    with_all: Annotated[
+        bool | None,
+        Flag(
+            "--with-all/--without-all",
+            help=f"Train on all rows too, to compare.  [default: up to {CHEAP_ROWS:,} rows]",
+        ),
+    ] = None
     repeats: RepeatsOption = 10
     seed: SeedOption = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.check_metric(Task.classify)
         for name in self.method_settings():
             if self.method != _OWNERS[name]:
                 raise ValueError(

@@ -8,12 +8,12 @@ from sklearn.pipeline import Pipeline
 
 from leansvm.files import Dataset
 from leansvm.selection.base import rows_allowed, selector_named
-from leansvm.selection.curves import Scoring
+from leansvm.selection.curves import Point, Scoring
 from leansvm.selection.models import resolved
-from leansvm.words import note
-from leansvm.workflows.options.select import SelectOptions
+from leansvm.words import Facts, note
+from leansvm.workflows.options.select import CHEAP_ROWS, SelectOptions
 from leansvm.workflows.steps import models
-from leansvm.workflows.steps.trials import hold_out, make_trial
+from leansvm.workflows.steps.trials import estimator_for, hold_out, make_trial
 
 
 class Choice(NamedTuple):
@@ -24,50 +24,54 @@ class Choice(NamedTuple):
     seconds: float
 
 
-class Scores(NamedTuple):
-    """The accuracy of chosen rows, of all rows, and of as many random rows."""
-
-    accuracy: float | None = None
-    accuracy_all: float | None = None
-    accuracy_random: float | None = None
-    spread_random: float | None = None
-    n_random: int = 0
-    evaluation: str | None = None
-    n_evaluated: int = 0
-
-
-def choose_and_score(
-    data: Dataset, options: SelectOptions
-) -> tuple[Choice, Scores, Scoring | None]:
-    """Choose from all rows. Score that on the test rows or, without any, a choice from fewer."""
+def choose(data: Dataset, plan: models.Plan, options: SelectOptions) -> Choice:
+    """Choose from all rows."""
     assert data.y is not None
-    budget, classes = options.parsed_budget(), len(np.unique(data.y))
-    count = None if budget is None else rows_allowed(budget, len(data.y), classes)
     note(f"Choosing from {len(data.y):,} rows.")
-    choice = scored = _choose(data, count, options)
-    split = data if data.test else hold_out(data)
+    return _choose(data, _count(data, options), plan, options)
+
+
+def score(
+    choice: Choice, data: Dataset, plan: models.Plan, options: SelectOptions
+) -> tuple[Facts, Scoring | None]:
+    """Score a choice on the test rows or, without any, a second choice from fewer rows."""
+    split, metric = data if data.test else hold_out(data), str(plan.aim.judge.metric)
     if split is None or split.test is None:
-        return choice, Scores(), None
+        return _facts(metric, None, None, None) | {"evaluation": None, "n_evaluated": 0}, None
     kind, size = "test" if data.test else "held-out", split.test.X.shape[0]
     if not data.test:
         note(f"No test rows: choosing once more, with {size:,} rows held out.")
-        scored = _choose(split, count, options)
-    note("Training on all rows, and on random rows.")
-    trial = make_trial(split, scored.model[:-1], options, options.seed)
-    predicted, curve = scored.model[-1].predict(trial.X_test), trial.random(options.repeats)
-    accuracy, random = float(np.mean(predicted == trial.y_test)), curve(len(scored.rows))
-    scores = Scores(
-        accuracy, trial.all_rows.accuracy, random.accuracy, random.spread, random.rows, kind, size
-    )
-    return choice, scores, Scoring(trial, predicted, curve)
+        choice = _choose(split, _count(data, options), plan, options)
+    with_all = data.X.shape[0] <= CHEAP_ROWS if options.with_all is None else options.with_all
+    note(f"Training {'on all rows, and ' * with_all}on random rows.")
+    trial, model = make_trial(split, choice.model[:-1], plan, options.seed), choice.model[-1]
+    curve, count = trial.random(options.repeats), len(choice.rows)
+    every = trial.all_rows if with_all else None
+    facts = _facts(metric, trial.point(model, count), every, curve(count))
+    scoring = Scoring(trial, model.predict(trial.X_test), curve)
+    return facts | {"evaluation": kind, "n_evaluated": size}, scoring
 
 
-def _choose(data: Dataset, count: int | None, options: SelectOptions) -> Choice:
+def _facts(metric: str, chosen: Point | None, every: Point | None, random: Point | None) -> Facts:
+    facts: Facts = {"metric": metric, "spread_random": random and random.spread}
+    facts |= {"n_random": random.rows if random else 0}
+    for end, point in ("", chosen), ("_all", every), ("_random", random):
+        facts[f"accuracy{end}"] = point and point.accuracy
+        facts[f"{metric}{end}"] = point and point.score
+    return facts
+
+
+def _count(data: Dataset, options: SelectOptions) -> int | None:
+    budget, classes = options.parsed_budget(), len(np.unique(np.asarray(data.y)))
+    return None if budget is None else rows_allowed(budget, data.X.shape[0], classes)
+
+
+def _choose(data: Dataset, count: int | None, plan: models.Plan, options: SelectOptions) -> Choice:
     assert data.y is not None
     preparation = Pipeline(models.preparation(options, data.X))
     X = preparation.fit_transform(data.X).astype(np.float64, copy=False)
     classes, codes = np.unique(data.y, return_inverse=True)
-    estimator, start = resolved(models.estimator(options, data.X), X, codes), time.perf_counter()
+    estimator, start = resolved(estimator_for(plan, data), X, codes), time.perf_counter()
     selector = selector_named(options.method, estimator, count, len(classes), options.seed)
     rows = selector.set_params(**options.method_settings()).fit(X, data.y).sample_indices_
     seconds = time.perf_counter() - start

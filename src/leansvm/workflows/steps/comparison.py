@@ -15,17 +15,18 @@ from leansvm.selection.random import random_rows
 from leansvm.words import Facts, note
 from leansvm.workflows.options.compare import CompareOptions
 from leansvm.workflows.steps import models
-from leansvm.workflows.steps.trials import make_trial, with_test_rows
+from leansvm.workflows.steps.trials import make_trial, plan_for, with_test_rows
 
 LARGEST_BUDGET = 500
 # The hinge rule refits for each kept row, so a pass of a sweep stops at this many rows, divided
-# by the count of binary problems that a row takes part in.
+# by the count of binary problems that a row takes part in. A sweep that was not asked for
+# stops at the largest usual budget.
 SWEEP_ROWS = 2500
 
 
 def measure(data: Dataset, options: CompareOptions) -> dict[str, Any]:
     """Run the comparison, and return the object that ``--json`` prints."""
-    trial = _trial(data, options)
+    trial, metric = _trial(data, options)
     size, classes = len(trial.y), len(trial.classes)
     budgets = usual_budgets(classes, min(max(LARGEST_BUDGET, 5 * classes), size // 2))
     if options.budgets is not None:
@@ -35,6 +36,8 @@ def measure(data: Dataset, options: CompareOptions) -> dict[str, Any]:
         "evaluation": "test" if data.test else "held-out",
         "n_evaluated": len(trial.y_test),
         "accuracy_all": trial.all_rows.accuracy,
+        "metric": metric,
+        "score_all": trial.all_rows.score,
         "repeats": options.repeats,
         "budgets": budgets,
         "levels": options.level_list(),
@@ -59,7 +62,7 @@ def measure(data: Dataset, options: CompareOptions) -> dict[str, Any]:
     return facts | _sweeps(trial, options)
 
 
-def _trial(data: Dataset, options: CompareOptions) -> Trial:
+def _trial(data: Dataset, options: CompareOptions) -> tuple[Trial, str]:
     split = with_test_rows(data)
     assert split.y is not None
     classes, codes = np.unique(split.y, return_inverse=True)
@@ -73,7 +76,8 @@ def _trial(data: Dataset, options: CompareOptions) -> Trial:
         split = split.take(np.sort(random_rows(codes, options.max_rows, random)))
     models.check_pca(options, split.X)
     preparation = Pipeline(models.preparation(options, split.X)).fit(split.X)
-    return make_trial(split, preparation, options, options.seed)
+    plan = plan_for(options, split)
+    return make_trial(split, preparation, plan, options.seed), str(plan.aim.judge.metric)
 
 
 def _threshold(options: CompareOptions) -> float:
@@ -90,7 +94,8 @@ def _curve(trial: Trial, method: str, options: CompareOptions, largest: int) -> 
 
 def _sweeps(trial: Trial, options: CompareOptions) -> dict[str, Any]:
     classes = len(trial.classes)
-    limit = max(SWEEP_ROWS // (classes - 1), 2 * classes)
+    rows = SWEEP_ROWS if options.thresholds or options.alphas else LARGEST_BUDGET
+    limit = max(rows // (classes - 1), 2 * classes)
 
     def hinge(threshold: float, estimator: BaseEstimator = None) -> dict[str, Any]:
         seen, kept = trial.hinge_pass(threshold, limit, estimator)
@@ -108,7 +113,7 @@ def _sweeps(trial: Trial, options: CompareOptions) -> dict[str, Any]:
         thresholds.append(hinge(threshold))
     for alpha in options.alpha_list():
         note(f"Sweeping: alpha {alpha:g}.")
-        model = L1SVC(alpha).fit(trial.X, trial.y)
+        model = L1SVC(alpha, class_weight=trial.estimator.class_weight).fit(trial.X, trial.y)
         features = int(model.coef_.any(axis=0).sum())
         line = {"alpha": alpha, "features": features, "accuracy_all": trial.accuracy(model)}
         alphas.append(

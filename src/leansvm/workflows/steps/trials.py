@@ -1,6 +1,7 @@
 """Setting up the trial in which `select` and `compare` score their rows."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
@@ -8,9 +9,33 @@ from sklearn.pipeline import Pipeline
 from leansvm.files import Dataset
 from leansvm.files.labels import as_classes
 from leansvm.selection.curves import Trial
-from leansvm.workflows.options.common import ModelOptions, Task
+from leansvm.selection.random import random_rows
+from leansvm.words import note
+from leansvm.workflows.options.common import Task, ValidationOptions
+from leansvm.workflows.options.train import TrainOptions
 from leansvm.workflows.steps import models
 from leansvm.workflows.steps.dependence import splitter_of
+from leansvm.workflows.steps.weighing import settled
+
+# So many rows show well enough whether a class needs weights.
+_WEIGHED_ROWS = 30_000
+
+
+def plan_for(options: ValidationOptions, data: Dataset) -> models.Plan:
+    """The class weights, C and main score that `train` would take."""
+    assert data.y is not None
+    shared = {field.name: getattr(options, field.name) for field in fields(ValidationOptions)}
+    if len(data.y) > _WEIGHED_ROWS:
+        codes = np.unique(data.y, return_inverse=True)[1]
+        data = data.take(np.sort(random_rows(codes, _WEIGHED_ROWS, np.random.default_rng(0))))
+    plan = settled(TrainOptions(**shared | {"report": None}), data, models.fit_in_memory).plan
+    if plan.class_weight and options.class_weight is None:
+        note("A class needs balanced weights; --class-weight none goes without them.")
+    return plan
+
+
+def estimator_for(plan: models.Plan, data: Dataset) -> Any:
+    return models.estimator(plan.options, data.X).set_params(class_weight=plan.class_weight)
 
 
 def hold_out(data: Dataset) -> Dataset | None:
@@ -27,9 +52,9 @@ def with_test_rows(data: Dataset) -> Dataset:
     return split
 
 
-def make_trial(data: Dataset, preparation: Pipeline, options: ModelOptions, seed: int) -> Trial:
+def make_trial(data: Dataset, preparation: Pipeline, plan: models.Plan, seed: int) -> Trial:
     """A trial on the training and test rows, after a preparation fitted to the training rows."""
     assert data.y is not None and data.test is not None and data.test.y is not None
     train = preparation.transform(data.X), data.y
     test = preparation.transform(data.test.X), as_classes(data.test.y, np.unique(data.y))
-    return Trial(models.estimator(options, data.X), *train, *test, random_state=seed)
+    return Trial(estimator_for(plan, data), *train, *test, seed, *plan.aim.judge)
