@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,15 +23,34 @@ _HINGE_BATCH = 32
 
 
 class Point(NamedTuple):
-    """A count of rows, the test accuracy of their model, and its `score` by the trial's metric.
-
-    The `spread` is the deviation of that score among random draws.
-    """
+    """A count of rows, the test accuracy of their model, and a deviation among random draws."""
 
     rows: int
     accuracy: float
     spread: float = 0.0
-    score: float | None = None
+
+    @property
+    def score(self) -> float:
+        return self.accuracy
+
+
+class Scored(Point):
+    """A point with its score by a trial's metric, to which the spread belongs."""
+
+    _score: float
+
+    @property
+    def score(self) -> float:
+        return self._score
+
+    @classmethod
+    def of(cls, rows: int, accuracy: float, score: float, spread: float = 0.0) -> Self:
+        point = cls(rows, float(accuracy), float(spread))
+        point._score = float(score)
+        return point
+
+    def _asdict(self) -> dict[str, Any]:
+        return super()._asdict() | {"score": self.score}
 
 
 class Pass(NamedTuple):
@@ -61,17 +80,13 @@ class Curve:
         """
         low = self._smallest - 1
         for high in sorted(budgets):
-            if self._reaches(high, level):
+            if self(high).score >= level:
                 while high - low > max(1, self._resolution * high):
                     middle = (low + high) // 2
-                    low, high = (low, middle) if self._reaches(middle, level) else (middle, high)
+                    low, high = (low, middle) if self(middle).score >= level else (middle, high)
                 return self(high).rows
             low = high
         return None
-
-    def _reaches(self, budget: int, level: float) -> bool:
-        point = self(budget)
-        return (point.accuracy if point.score is None else point.score) >= level
 
 
 class Trial:
@@ -135,7 +150,7 @@ class Trial:
             found = Answers.of(
                 model, self.X_test, self._truth, self.classes, self._judge.metric.ranks
             )
-        return Point(rows, Judge(Metric.accuracy)(found), 0.0, self._judge(found))
+        return Scored.of(rows, Judge(Metric.accuracy)(found), self._judge(found))
 
     def score(self, rows: np.ndarray, estimator: Model | None = None) -> Point:
         """Fit the trial's estimator, or another, to the training rows with these indices."""
@@ -160,8 +175,10 @@ class Trial:
                 return self.all_rows
             random = np.random.default_rng([self.random_state, count])
             draws = (np.sort(random_rows(self._codes, count, random)) for _ in range(repeats))
-            _, accuracies, _, scores = np.transpose([self.score(rows) for rows in draws])
-            return Point(count, *map(float, (accuracies.mean(), scores.std(), scores.mean())))
+            accuracies, scores = np.transpose(
+                [(p.accuracy, p.score) for p in map(self.score, draws)]
+            )
+            return Scored.of(count, accuracies.mean(), scores.mean(), scores.std())
 
         return self._curve(measure, resolution=0.05)
 

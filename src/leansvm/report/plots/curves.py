@@ -141,7 +141,7 @@ def show_shares(ax: Axes) -> None:
 def _columns(points: Iterable[Any], cost: str) -> np.ndarray:
     """The costs, accuracies and spreads of the points that a logarithmic scale can show."""
     named = [point._asdict() if hasattr(point, "_asdict") else point for point in points]
-    shown = ["accuracy" if each.get("score") is None else "score" for each in named]
+    shown = ["score" if "score" in each else "accuracy" for each in named]
     lines = [
         (each[cost], each[key], each.get("spread", 0))
         for each, key in zip(named, shown, strict=True)

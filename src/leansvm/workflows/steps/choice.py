@@ -26,9 +26,9 @@ class Choice(NamedTuple):
 
 def choose(data: Dataset, plan: models.Plan, options: SelectOptions) -> Choice:
     """Choose from all rows."""
-    assert data.y is not None
-    note(f"Choosing from {len(data.y):,} rows.")
-    return _choose(data, _count(data, options), plan, options)
+    count = _count(data, options)
+    note(f"Choosing from {data.X.shape[0]:,} rows.")
+    return _choose(data, count, plan, options)
 
 
 def score(

@@ -28,7 +28,7 @@ def plan_for(options: ValidationOptions, data: Dataset) -> models.Plan:
     if len(data.y) > _WEIGHED_ROWS:
         codes = np.unique(data.y, return_inverse=True)[1]
         data = data.take(np.sort(random_rows(codes, _WEIGHED_ROWS, np.random.default_rng(0))))
-    plan = settled(TrainOptions(**shared | {"report": None}), data, models.fit_in_memory).plan
+    plan = settled(TrainOptions(**shared), data, models.fit_in_memory).plan
     if plan.class_weight and options.class_weight is None:
         note("A class needs balanced weights; --class-weight none goes without them.")
     return plan
