@@ -125,7 +125,7 @@ def cost(folder: Path, rows: int | None) -> list[str]:
 
 
 @contextmanager
-def _hub(*options: str) -> Iterator[tuple[Mosquitto, Path]]:
+def _hub(*options: str) -> Iterator[tuple[Mosquitto, Path, subprocess.Popen]]:
     with TemporaryDirectory() as folder, Mosquitto(folder) as broker:
         state = Path(folder) / "hub"
         command = [*COMMAND, "hub", "--broker", broker.url, "--topic", "plant", "--state", state]
@@ -133,7 +133,7 @@ def _hub(*options: str) -> Iterator[tuple[Mosquitto, Path]]:
             try:
                 if not any("Connected" in line for line in hub.stderr):
                     raise RuntimeError("the hub did not start")
-                yield broker, state
+                yield broker, state, hub
             finally:
                 hub.kill()
 
@@ -205,7 +205,7 @@ def throughput(folder: Path, rows: int | None) -> list[str]:
         ("A row a message", one_by_one, 2),
         ("SensorService, every row of a file", _from_files, 2),
     ]:
-        with _hub("-C", "100") as (broker, state):
+        with _hub("-C", "100") as (broker, state, _):
             data, start = _noisy(count, classes), perf_counter()
             waits = drive(broker, *data)
             speed, facts = count / (perf_counter() - start), status(state)
@@ -222,10 +222,29 @@ def throughput(folder: Path, rows: int | None) -> list[str]:
     return [table("Fleet: throughput", caption, lines)]
 
 
+def hub_memory(folder: Path, rows: int | None) -> list[str]:
+    count, lines = rows or 10_000_000, []
+    with _hub("--kernel", "linear", "--max-rate", "1e9") as (broker, state, hub):
+        for name in range(10):
+            X, y = _noisy(math.ceil(count / 10))
+            with Sensor(None, str(name), Recording(X + name / 1000, y), budget=1.0) as sensor:
+                SensorService(sensor, Broker(broker.url), "plant").run()
+            if name in (0, 4, 9):
+                lines.append({"Stored rows": status(state)["rows"], "Peak": _peak(hub)})
+    caption = f"The peak resident memory of a linear hub, for rows of {FEATURES} values."
+    return [table("Fleet: a hub's memory", caption, lines)]
+
+
+def _peak(process: subprocess.Popen) -> int:
+    """On Linux only."""
+    page = Path(f"/proc/{process.pid}/status").read_text()
+    return 1024 * int(*re.findall(r"VmHWM:\s*(\d+)", page))
+
+
 def memory(folder: Path, rows: int | None) -> list[str]:
     count, lines = rows or 10_000_000, []
     page = math.ceil(count / 100)
-    with _hub("--kernel", "linear") as (broker, state):
+    with _hub("--kernel", "linear") as (broker, state, _):
         command = [*COMMAND, "sensor", "-", "--broker", broker.url, "--topic", "plant", "--id", "a"]
         command += ["--state", state / "a", "--budget", "0.1%", "--json"]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as sensor:
@@ -233,10 +252,7 @@ def memory(folder: Path, rows: int | None) -> list[str]:
                 values = np.column_stack(gaussian(page, seed=turn)).ravel().tolist()
                 sensor.stdin.write(b"%.4f,%.4f,%d\n" * page % tuple(values))
                 if turn in (10, 25, 50, 100):
-                    peak = re.findall(
-                        r"VmHWM:\s*(\d+)", Path(f"/proc/{sensor.pid}/status").read_text()
-                    )
-                    lines.append({"Rows": turn * page, "Peak": 1024 * int(*peak)})
+                    lines.append({"Rows": turn * page, "Peak": _peak(sensor)})
             facts = json.loads(sensor.communicate()[0])
     caption = (
         "The peak resident memory of `leansvm sensor - --budget 0.1%` so far (Linux only), on rows "
@@ -246,4 +262,9 @@ def memory(folder: Path, rows: int | None) -> list[str]:
     return [table("Fleet: a sensor's memory", caption, lines)]
 
 
-PARTS = {"fleet-cost": cost, "fleet-throughput": throughput, "fleet-memory": memory}
+PARTS = {
+    "fleet-cost": cost,
+    "fleet-throughput": throughput,
+    "fleet-memory": memory,
+    "fleet-hub-memory": hub_memory,
+}

@@ -22,9 +22,6 @@ from leansvm.selection.search.trials import for_codes
 
 # Fewer rows than this cannot tell a good choice from a lucky one.
 _LEAST_MEMORY = 100
-# Rows chosen for the moment add up to a poor model of a drifting stream. From this share of the
-# rows on, a fair sample is the safer choice.
-_GENEROUS = 0.1
 
 
 class StreamSelector(OnlineSelector):
@@ -32,8 +29,8 @@ class StreamSelector(OnlineSelector):
 
     The budget is spent at an even pace. Rows wait in a window, and those are kept whose refit does
     most for the error on all rows in memory. Without memory, or once so many rows are kept that one
-    more matters little, rows are drawn from inside the margin, mostly near the boundary. With
-    a budget of a tenth or more, they are drawn at random once the rows in memory show a drift.
+    more matters little, rows are drawn from inside the margin, mostly near the boundary. They
+    are drawn at random once the rows in memory show a drift.
 
     Parameters
     ----------
@@ -165,7 +162,7 @@ class StreamSelector(OnlineSelector):
             return
         limits, labels = self._limits(batch.positions), self._labels[: self._class_count]
         quota = min(int(limits[-1]) - len(self._kept), batch.size)
-        if self._window and self._rate >= _GENEROUS:
+        if self._window:  # Rows chosen for the moment add up to a poor model of a drifting stream.
             self._drifting = self._drifting or drifts(self._store(self._recent, batch).rows)
         if self._drifting and quota > 0:
             self._keep(batch.take(np.sort(self._random.permutation(batch.size)[:quota])))

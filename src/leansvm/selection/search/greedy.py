@@ -12,7 +12,7 @@ import numpy as np
 from leansvm.kernels.threads import one_blas_thread
 from leansvm.model.matrices import Matrix
 from leansvm.selection.draws import dealt, sampling_weights
-from leansvm.selection.models import Model
+from leansvm.selection.models import Model, error_costs
 from leansvm.selection.search.pair_trials import PairTrials
 from leansvm.selection.search.smoothed import Watch, pick, smoothed_error
 from leansvm.selection.search.trials import Costs, RefitTrials, Watched, in_pairs
@@ -62,6 +62,8 @@ class Search:
         self._model, self._table, self._random = model, table, random
         self._classes = int(table.codes.max()) + 1
         self._trials = _trials_class(model, self._classes)(model, table.X, table.codes)
+        sizes = np.bincount(table.codes, table.movable).clip(1)
+        self._class_costs = error_costs(model, sizes)
         self._members = (table.codes == np.arange(self._classes)[:, None]) * table.weights
 
     @one_blas_thread
@@ -113,7 +115,7 @@ class Search:
         unused[self._kept] = False
         rows = np.flatnonzero(unused)
         weights = sampling_weights(self._margins.min(axis=1)[rows], self._classes)
-        weights *= self._table.weights[rows]
+        weights *= self._class_costs[self._table.codes[rows]]
         rows = rows[dealt(self._table.codes[rows], weights, self._random)]
         tries = self._tries(count, work)
         added = self._best(rows[:tries], count) if tries > 1.5 * count else rows[:count]
