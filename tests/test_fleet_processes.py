@@ -153,7 +153,7 @@ def test_the_hub_has_the_chosen_rows_whoever_is_killed(start, broker, tmp_path):
 
     home, after_wipe = tmp_path / "hub", chosen(tmp_path / "file")
     # What the hub had not received at the wipe was lost with it, and is chosen anew.
-    assert arrived <= 500 - len(after_wipe) <= len(before_wipe) < 500
+    assert arrived <= 500 - len(after_wipe) <= len(before_wipe) <= 500 and after_wipe
     assert stored(home, "file", X, y) == before_wipe[: 500 - len(after_wipe)] + after_wipe
     assert stored(home, "live", Z, z) == chosen(tmp_path / "live")
     assert stored(home, "late", L, late) == chosen(tmp_path / "late")

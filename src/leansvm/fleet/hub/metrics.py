@@ -28,7 +28,7 @@ _OF_A_SENSOR = {
 }
 
 
-class _Status(Collector):
+class _HubCollector(Collector):
     def __init__(self, state: Folder) -> None:
         self._state = state
 
@@ -50,7 +50,7 @@ def offered(state: Folder, address: str) -> Iterator[str]:
     host, _, port = address.rpartition(":")
     if not port.isdecimal() or int(port) > 65535:
         raise ValueError(f"--metrics takes PORT or HOST:PORT, not {address!r}")
-    (registry := CollectorRegistry()).register(_Status(state))
+    (registry := CollectorRegistry()).register(_HubCollector(state))
     server, _ = start_http_server(int(port), (host := host or "127.0.0.1").strip("[]"), registry)
     try:
         yield f"http://{host}:{server.server_port}/metrics"
