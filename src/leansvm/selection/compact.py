@@ -20,9 +20,7 @@ from leansvm.selection.whole import Source, WholeSelector, rows_at
 # More rows than this would make the search slower, but hardly better.
 _POOL = 100_000
 _PILOT, _LARGE_BUDGET = 4000, 2000
-# Growth and swaps may each take the work of some fits, and else up to half a second.
-_FITS, _WORK_A_ROW, _USUAL_WORK, _MOST_WORK = 3, 4e5, 4.5e8, 2e10
-_MOST_SWAPS = 150
+_WORK_A_ROW, _MOST_WORK, _MOST_SWAPS = 4e5, 5e9, 150
 _MOST_HELD_OUT = 20_000
 
 
@@ -35,10 +33,8 @@ def compact_rows(
         return places
     (X, codes), pool = source.take(places), np.arange(len(places))
     costs, ranked = error_costs(model, source.sizes), None
-    noisy, vectors = (True, 0.0) if len(pool) <= _PILOT else _pilot(model, X, codes, random)
-    if noisy:
+    if len(pool) <= _PILOT or _looks_noisy(model, X, codes, random):
         teacher = clone(model).fit(X, codes)
-        vectors = len(teacher.support_)
         if len(clean := _without_noise(teacher, X, codes, pool, teacher.support_)) > 1.5 * budget:
             pool = clean
     elif budget >= _LARGE_BUDGET and isinstance(model, SVC):
@@ -48,7 +44,7 @@ def compact_rows(
             strengths = np.sum(as_dense(teacher.dual_coef_) ** 2, axis=0)
             ranked = teacher.support_[np.argsort(-strengths, kind="stable")]
     chooser = _RowSearch(model, X, codes, costs, pool, random, ranked)
-    return places[chooser.choose(budget, effort * _work(model, X, vectors))]
+    return places[chooser.choose(budget, effort * (1 if ranked is None else 3))]
 
 
 def fewest_rows(
@@ -76,11 +72,10 @@ def fewest_rows(
     pool = _without_noise(teacher, X, codes, np.searchsorted(places, np.sort(order[:cut])), support)
     pool = pool[np.sort(random_rows(codes[pool], max(_POOL, 2 * len(best)), random))]
     chooser = _RowSearch(model, X, codes, costs, pool, random)
-    work = effort * _work(model, X, len(support)) / 4
     # Sizes triple until one suffices, and then close in on the largest that did not.
     failed, size = classes - 1, classes
     while failed < size < min(len(best) / 1.15, len(pool)):
-        if suffices(rows := chooser.choose(size, work)):
+        if suffices(rows := chooser.choose(size, effort / 4)):
             best = rows
         else:
             failed = size
@@ -88,21 +83,10 @@ def fewest_rows(
     return places[best]
 
 
-def _pilot(
-    model: Model, X: Matrix, codes: np.ndarray, random: np.random.Generator
-) -> tuple[bool, float]:
-    """Whether a sample shows enough noise to repay a fit, and about how many vectors that has."""
-    rows = random_rows(codes, _PILOT, random)
-    fitted = clone(model).fit(X[rows], codes[rows])
-    vectors = len(fitted.support_) * (len(codes) / _PILOT) ** 0.7
-    return bool(fitted.score(X[rows], codes[rows]) < 0.998), vectors
-
-
-def _work(model: Model, X: Matrix, vectors: float) -> float:
-    """That of each half of a search, if the model of all rows has so many support vectors."""
-    kernel = isinstance(model, SVC) and model.kernel != "linear"
-    fit = kernel * vectors * (1.5 * X.shape[0] + X.size / 100)
-    return min(max(_FITS * fit, min(_WORK_A_ROW * X.shape[0], _USUAL_WORK)), _MOST_WORK)
+def _looks_noisy(model: Model, X: Matrix, codes: np.ndarray, random: np.random.Generator) -> bool:
+    """A model that can fit the labels of a sample would find too little noise to repay a fit."""
+    pilot = random_rows(codes, _PILOT, random)
+    return bool(clone(model).fit(X[pilot], codes[pilot]).score(X[pilot], codes[pilot]) < 0.998)
 
 
 def _without_noise(
@@ -138,7 +122,7 @@ class _RowSearch:
         self._search = Search(model, table, random)
         self._ranked = ranked
 
-    def choose(self, size: int, work: float) -> np.ndarray:
+    def choose(self, size: int, effort: float) -> np.ndarray:
         # The start is not searched: the swaps replace its poor rows for less than growth costs.
         order, count = dealt(self._codes, self._costs[self._codes], self._random), size // 3
         if self._ranked is not None:
@@ -146,6 +130,7 @@ class _RowSearch:
         firsts = order[np.unique(self._codes[order], return_index=True)[1]]
         others = order[~np.isin(order, firsts)]
         start = np.append(firsts, others[: max(0, count - len(firsts))])
+        work = effort * min(_WORK_A_ROW * len(self._pool), _MOST_WORK)
         return self._pool[self._search.run(start, size, work, _MOST_SWAPS)]
 
 
@@ -167,7 +152,7 @@ class CompactSelector(WholeSelector):
         Without a budget, the accuracy that may be lost beside the model of all rows; 0.005 is half
         a point. Both are measured on a quarter of the rows (at most 20,000) that neither sees.
     effort : float, default=1.0
-        How long to search. At 1, that is about a second or ten fits of all rows, whichever is more.
+        The length of the search, as a multiple of the usual few seconds.
     random_state : int or RandomState, optional
         Makes the choice repeatable.
 
