@@ -3,6 +3,7 @@
 Copy this file alone. docs/devices.md is its manual, and docs/protocol.md explains the bits.
 """
 
+import gc
 import json
 import math
 import os
@@ -366,6 +367,8 @@ class Device:
             if reply.get("new_" + name):
                 self.own[name] = hexlify(reply["new_" + name]).decode()
         self.model: Any = None
+        self.grid: Any = None
+        gc.collect()  # What lasts must not be strewn among garbage, or a small heap splinters.
         grid, model = unhexlify(self.own["grid"]), unhexlify(self.own["model"])
         self.tags = {"grid": tag_of(grid), "model": tag_of(model)}
         self.grid, self.model = grid and Bits(grid).grid(0), model and Bits(model).model({}, _dense)
@@ -440,7 +443,7 @@ class Device:
         for position, label, row in self.queue():
             exact = b"\x05" + struct.pack("<%df" % len(row), *row)  # noqa: UP031
             rows.append((position, label, array("d", row) if self.grid else exact, 0))
-            if len(rows) * len(row) > self.longest // 3:
+            if len(rows) * len(row) > self.longest // 4:
                 break
         span = rows[-1][0] + 1 - start if rows else 0
         found = {"kind": REPORT, "session": self.session, "start": start, "span": span}
