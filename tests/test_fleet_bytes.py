@@ -77,7 +77,9 @@ def test_a_daily_budget_holds_in_every_day_and_across_restarts(tmp_path):
     (X, y), spent = wide(6000), []
     with Hub(None, LINEAR) as hub:
         for hour in range(0, 72, 6):
-            with Sensor(tmp_path, "a", feed := Feed(), budget="5kB/day") as sensor:
+            with Sensor(
+                tmp_path, "a", feed := Feed(), budget="5kB/day", random_state=hour
+            ) as sensor:
                 for k in range(60):
                     now, part = (
                         3600 * hour + 360 * k + 1,

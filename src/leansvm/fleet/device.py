@@ -443,7 +443,7 @@ class Device:
         for position, label, row in self.queue():
             exact = b"\x05" + struct.pack("<%df" % len(row), *row)  # noqa: UP031
             rows.append((position, label, array("d", row) if self.grid else exact, 0))
-            if len(rows) * len(row) > self.longest // 4:
+            if len(rows) * len(row) > self.longest // 3:
                 break
         span = rows[-1][0] + 1 - start if rows else 0
         found = {"kind": REPORT, "session": self.session, "start": start, "span": span}
