@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import expit
-from sklearn.base import BaseEstimator, OutlierMixin, RegressorMixin, clone
+from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from leansvm.compression.school import School, Teacher
 from leansvm.compression.search import MAX_VECTORS, Wish, smaller, split
 from leansvm.estimators.dask.input import ScoresDask, lazy
-from leansvm.estimators.deciding import Deciding
+from leansvm.estimators.deciding import Deciding, Enclosing
 from leansvm.estimators.fitting import validation as check
 from leansvm.kernels.scoring import Scorer
 from leansvm.kernels.threads import Team, thread_count
@@ -299,27 +299,13 @@ class CompressedSVR(ScoresDask, RegressorMixin, Compressed):
         return float(1 - error / spread if spread else np.allclose(answers, wanted, 1e-3, 1e-3))
 
 
-class CompressedOneClassSVM(OutlierMixin, Compressed):
+class CompressedOneClassSVM(Enclosing, Compressed):
     """A compressed outlier model. It keeps the offset, so that far rows stay outside."""
-
-    @property
-    def offset_(self) -> np.ndarray:
-        return -self.intercept_
 
     @lazy
     def decision_function(self, X: RowsLike) -> np.ndarray:
         """Score rows: positive inside, and negative for outliers."""
         return self._score(X, np.ravel)
-
-    @lazy
-    def score_samples(self, X: RowsLike) -> np.ndarray:
-        """Score rows without the offset. Lower is more unusual."""
-        return self.decision_function(X) + self.offset_
-
-    @lazy
-    def predict(self, X: RowsLike) -> np.ndarray:
-        """Return 1 for each row inside, and -1 for each outlier."""
-        return np.where(self.decision_function(X) >= 0, 1, -1)
 
     def _teacher(self, X: Matrix) -> tuple[Teacher, Callable[[Machine], Machine]]:
         slope = _SHARPNESS / (float(np.median(np.abs(self._sample(X, np.ravel)))) or 1.0)

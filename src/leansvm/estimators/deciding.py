@@ -1,11 +1,11 @@
-"""How a classifier turns the outputs of its machine into classes, scores and probabilities."""
+"""How a model turns the outputs of its machine into classes, scores and probabilities."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import log_expit
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, OutlierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
@@ -104,3 +104,24 @@ class Deciding(ScoresDask, ClassifierMixin):
     def predict_proba(self, X: RowsLike) -> np.ndarray:
         """Return each class's probability. `predict` takes the largest times its class weight."""
         return np.exp(self.predict_log_proba(X))
+
+
+class Enclosing(OutlierMixin):
+    """What an outlier model derives from its `decision_function`."""
+
+    intercept_: np.ndarray
+    decision_function: Callable[..., np.ndarray]
+
+    @property
+    def offset_(self) -> np.ndarray:
+        return -self.intercept_
+
+    @lazy
+    def score_samples(self, X: RowsLike) -> np.ndarray:
+        """Score rows without the offset. Lower is more unusual."""
+        return self.decision_function(X) + self.offset_
+
+    @lazy
+    def predict(self, X: RowsLike) -> np.ndarray:
+        """Return 1 for each row inside, and -1 for each outlier."""
+        return np.where(self.decision_function(X) >= 0, 1, -1)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import OutlierMixin, RegressorMixin
+from sklearn.base import RegressorMixin
 
 from leansvm.estimators.dask.input import (
     ScoresDask,
@@ -14,6 +14,7 @@ from leansvm.estimators.dask.input import (
     is_dask,
     lazy,
 )
+from leansvm.estimators.deciding import Enclosing
 from leansvm.estimators.fitting import validation as check
 from leansvm.estimators.fitting.jobs import Fit, Solver, run_jobs
 from leansvm.estimators.kernel_estimator import KernelEstimator
@@ -145,7 +146,7 @@ class NuSVR(_Regressor):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class OneClassSVM(OutlierMixin, _SingleOutput):
+class OneClassSVM(Enclosing, _SingleOutput):
     """Outlier detection without labels, a replacement for `sklearn.svm.OneClassSVM`.
 
     The kernel's and the solver's parameters and attributes are those of `SVC`.
@@ -191,10 +192,6 @@ class OneClassSVM(OutlierMixin, _SingleOutput):
         y = None if belongs_on_cluster(self, X) else np.zeros(check.row_count(X))
         return self._fit(X, y, sample_weight)
 
-    @property
-    def offset_(self) -> np.ndarray:
-        return -self.intercept_
-
     @lazy
     def decision_function(self, X: RowsLike) -> np.ndarray:
         """Score rows: positive inside, zero on the boundary, and negative for outliers."""
@@ -202,13 +199,3 @@ class OneClassSVM(OutlierMixin, _SingleOutput):
         # Some training rows lie exactly on the boundary, and rounding must not choose their side.
         near = min(BOUNDARY * abs(self.offset_[0]), self.tol / 2)
         return np.where(np.abs(scores) <= near, 0.0, scores)
-
-    @lazy
-    def score_samples(self, X: RowsLike) -> np.ndarray:
-        """Score rows without the offset. Lower is more unusual."""
-        return self.decision_function(X) + self.offset_
-
-    @lazy
-    def predict(self, X: RowsLike) -> np.ndarray:
-        """Return 1 for each row inside, and -1 for each outlier."""
-        return np.where(self.decision_function(X) >= 0, 1, -1)

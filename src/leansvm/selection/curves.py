@@ -235,10 +235,10 @@ class Trial:
 
 
 class Scoring(NamedTuple):
-    """A trial, a chosen model's answers for its test rows, and the curve of its random rows."""
+    """A trial, the model of some chosen rows, and the curve of its random rows."""
 
     trial: Trial
-    predicted: np.ndarray
+    model: Model
     random: Curve
 
 

@@ -45,7 +45,8 @@ def select_page(
         note = f"From {facts['n_evaluated']:,} {facts['evaluation']} rows"
         note += ", for a second choice made without them." if data.test is None else "."
         _add_curve(page, scoring, facts, note)
-        confused = add_answers(page, scoring.trial.y_test, scoring.predicted, note)
+        predicted = scoring.model.predict(scoring.trial.X_test)
+        confused = add_answers(page, scoring.trial.y_test, predicted, note)
     add_images(page, "The kept rows", data, rows)
     add_boundary(page, model, data, confused, rows)
     page.facts("The choice", lines)

@@ -48,8 +48,7 @@ def score(
     curve, count = trial.random(options.repeats), len(choice.rows)
     every = trial.all_rows if with_all else None
     facts = _facts(metric, trial.point(model, count), every, curve(count))
-    scoring = Scoring(trial, model.predict(trial.X_test), curve)
-    return facts | {"evaluation": kind, "n_evaluated": size}, scoring
+    return facts | {"evaluation": kind, "n_evaluated": size}, Scoring(trial, model, curve)
 
 
 def _facts(metric: str, chosen: Point | None, every: Point | None, random: Point | None) -> Facts:
