@@ -11,13 +11,15 @@ from sklearn.base import clone
 from sklearn.datasets import load_digits, make_blobs
 
 from leansvm import L1SVC, SVC
+from leansvm.kernels.threads import Team
 from leansvm.selection import CompactSelector, RandomSelector, StreamSelector
 from leansvm.selection.draws import dealt
 from leansvm.selection.online.batches import Batch
 from leansvm.selection.online.order import drifts
 from leansvm.selection.online.window import latest
 from leansvm.selection.search.pair_trials import PairTrials
-from leansvm.selection.search.trials import RefitTrials, Watched
+from leansvm.selection.search.trials import RefitTrials
+from leansvm.selection.search.watch import Watch
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 LINEAR = SVC(kernel="linear")
@@ -39,16 +41,18 @@ def random_score(model, budget, X, y, *test):
     return np.mean([clone(model).fit(*rows).score(*test) for rows in draws])
 
 
-def test_short_trials_agree_with_whole_fits():
+@pytest.mark.parametrize(("first", "work"), [(8, 0), (24, 0), (24, 1e9)])
+def test_short_trials_agree_with_whole_fits(first, work):
     X, y = gaussians(200, classes=3)
-    model, kept, tried = SVC(gamma=0.5), np.arange(24), np.arange(12, 40)
-    rows = np.flatnonzero(y != 1)
-    pairs, margins, changes = [Watched(0, 2, rows, 2 - y[rows])], [], np.zeros((2, 28, len(rows)))
+    X = np.tile(X, 25) / 5  # So wide that a long search holds all kernel values.
+    model, kept, rows = SVC(gamma=0.5), np.arange(24), np.flatnonzero(y != 1)
+    margins, changes = [], np.zeros((2, 16, len(rows)))
     for found, trials in zip(changes, (PairTrials, RefitTrials), strict=True):
-        trials = trials(model, X, y)
+        trials = trials(model, X, y, Team(2), work)
         margins.append(trials.fit(kept))
-        ((which, lines),) = trials.changes(tried, pairs)
-        found[which] = lines
+        watch = Watch.of(rows, 2 - y[rows], np.ones(len(rows)), y, margins[-1])
+        effects = trials.changes(np.arange(first, first + 16), watch)
+        found[effects.trials] = effects.changes.reshape(-1, len(rows))
     np.testing.assert_allclose(*margins, atol=0.05)
     np.testing.assert_allclose(*changes, atol=0.08)
     assert np.abs(changes).max() > 0.3
@@ -184,7 +188,6 @@ def test_a_drift_is_told_from_chance_and_from_sorted_classes(form):
 
 
 def test_a_large_budget_on_clean_rows_is_filled_from_the_support_vectors(monkeypatch):
-    monkeypatch.setattr("leansvm.selection.compact._PILOT", 1200)
     monkeypatch.setattr("leansvm.selection.compact._LARGE_BUDGET", 500)
     random = np.random.default_rng(0)
     X = random.normal(size=(1800, 16))

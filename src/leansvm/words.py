@@ -1,7 +1,9 @@
 """Wording that messages share."""
 
 import logging
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 #: Says what a workflow has decided or is doing. The command line prints it on standard error.
@@ -9,6 +11,18 @@ note = logging.getLogger("leansvm.notes").info
 
 #: What a workflow found, as JSON holds it.
 type Facts = dict[str, Any]
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Leave out notes and warnings, of a step that is repeated many times."""
+    logger = logging.getLogger("leansvm.notes")
+    logger.addFilter(refuse := lambda record: False)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.removeFilter(refuse)
 
 
 def listing(items: Iterable[object], limit: int = 12) -> str:

@@ -1,5 +1,6 @@
 """Writing some rows of a data set, unchanged and in the format that they came in."""
 
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -45,32 +46,38 @@ def write_rows(data: Dataset, rows: np.ndarray, path: str | Path) -> None:
     """
     path, chosen = Path(path), data.take(np.asarray(rows))
     assert chosen.y is not None and chosen.positions is not None
-    targets = excerpt_paths(data, path)
     if _is_converted(data, path):
+        excerpt_paths(data, path)
         X = chosen.X.toarray() if sparse.issparse(chosen.X) else np.asarray(chosen.X)
         write_packed(path, (npz_bytes if ".npz" in path.suffixes else libsvm_bytes)(X, chosen.y))
         return
+    copy_rows(data, chosen.positions, path)
+
+
+def copy_rows(data: Dataset, positions: np.ndarray, path: Path) -> None:
+    """Copy the rows at these places in the files of a data set."""
+    targets = excerpt_paths(data, path)
     if data.settings is not None:
         with database() as opened:
             files: list[Any] = [
                 open_file(opened, source, data.settings) for source in data.files[: data.n_parts]
             ]
             excerpt = text_excerpt if data.format == "text" else parquet_excerpt
-            write_packed(path, excerpt(files, chosen.positions))
+            write_packed(path, excerpt(files, positions))
         return
 
     contents = []
     for source in data.files[: len(targets)]:
         with open_unpacked(source) as stream:
-            contents.append(_EXCERPTS[str(data.format)](stream, source, chosen.positions))
+            contents.append(_EXCERPTS[str(data.format)](stream, source, positions))
     if path not in targets:
         path.mkdir(exist_ok=True)
     for target, content in zip(targets, contents, strict=True):
         write_packed(target, content)
-    if data.first_index == 0 and 0 not in chosen.X.indices:
+    if data.first_index == 0 and not re.search(rb"\s0:", contents[0]):
         warnings.warn(
             f"no row of {path} uses feature 0, so say --first-index 0 when you read it",
-            stacklevel=2,
+            stacklevel=3,
         )
 
 

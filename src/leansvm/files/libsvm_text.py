@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -123,13 +123,19 @@ def _serials(X: sparse.csr_matrix) -> np.ndarray | None:
     return serials.astype(int) if symmetric and len(np.unique(serials)) == count else None
 
 
+def libsvm_lines(stream: BinaryIO) -> Iterator[bytes]:
+    """The line of each row, as it was written, and with an end."""
+    with io.TextIOWrapper(stream, "latin-1", newline="") as text:
+        for line in text:
+            if _ROW.match(found := line.encode("latin-1").removeprefix(codecs.BOM_UTF8)):
+                yield found if line[-1] in "\r\n" else found + b"\n"
+
+
 def libsvm_excerpt(stream: BinaryIO, path: Path, rows: np.ndarray) -> bytes:
-    """The lines of some rows, as they were written."""
-    text = stream.read().removeprefix(codecs.BOM_UTF8)
-    lines = [line for line in text.splitlines(keepends=True) if _ROW.match(line)]
-    if not lines[-1].endswith((b"\n", b"\r")):
-        lines[-1] += b"\n"
-    return b"".join(lines[row] for row in rows)
+    """The lines of some rows."""
+    wanted = set(rows.tolist())
+    lines = {row: line for row, line in enumerate(libsvm_lines(stream)) if row in wanted}
+    return b"".join(lines[row] for row in rows.tolist())
 
 
 def pairs_text(indices: Iterable[int], values: Iterable[float]) -> list[str]:

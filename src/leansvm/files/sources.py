@@ -233,25 +233,36 @@ def open_file(
 ) -> Dataset | File:
     """A file of a table, ready to be read, or the content of a file in another format."""
     with open_unpacked(path) as stream:
-        start = stream.peek(8)
-        if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-            return read_npz(stream, path)
-        if start.startswith(b"\xd0\xcf\x11\xe0"):
-            raise ValueError(f"{path} {WORKBOOK}")
-        if is_idx(start):
-            return read_idx(stream, path)
-        start = stream.read(_START)
-        parquet = start.startswith(b"PAR1") and not start[:8].decode("latin-1").isprintable()
-        encoding = text_encoding(start, settings.encoding)
-        head = start.decode(encoding, "replace").removeprefix("\ufeff")
-        table = parquet or settings.separator is not None or settings.header is not None
-        if not head.strip() or (not table and is_libsvm(head, lone_labels=like is None)):
+        kind, start = format_of(stream, path, settings, like)
+        if kind in ("npz", "idx"):
+            return (read_npz if kind == "npz" else read_idx)(stream, path)
+        if kind == "libsvm":
             return read_libsvm(io.BytesIO(start + stream.read()), path, first_index)
-        if not parquet:
-            with blaming(path):
-                check_is_text(head)
         local = opened.local(path, start, stream)
     with blaming(path):
-        if parquet:
+        if kind == "parquet":
             return ParquetFile(opened, local, partition_of(path, settings.root))
-        return TextFile(opened, local, encoding, settings, like)
+        return TextFile(opened, local, text_encoding(start, settings.encoding), settings, like)
+
+
+def format_of(
+    stream: io.BufferedReader, path: Path, settings: Settings, like: Schema | None = None
+) -> tuple[str, bytes]:
+    """A `Dataset.format`, and what was taken from the stream to see it."""
+    start = stream.peek(8)
+    if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return "npz", b""
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        raise ValueError(f"{path} {WORKBOOK}")
+    if is_idx(start):
+        return "idx", b""
+    start = stream.read(_START)
+    if start.startswith(b"PAR1") and not start[:8].decode("latin-1").isprintable():
+        return "parquet", start
+    head = start.decode(text_encoding(start, settings.encoding), "replace").removeprefix("\ufeff")
+    table = settings.separator is not None or settings.header is not None
+    if not head.strip() or (not table and is_libsvm(head, lone_labels=like is None)):
+        return "libsvm", start
+    with blaming(path):
+        check_is_text(head)
+    return "text", start

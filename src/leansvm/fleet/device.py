@@ -156,7 +156,10 @@ class Bits:
             position, label, values = rows[k][:3] if rows else (start, labels[0], 0)
             label = labels[self.bits(labels.index(label), size)]
             start += 0 if grid else self.whole(position - start)
-            values = self.row(values, grid) if grid else self.blob(values)
+            if values and isinstance(values, int):  # It is packed already, under a leading 1.
+                self.above(values - 1, len(bin(values)) - 3)
+            else:
+                values = self.row(values, grid) if grid else self.blob(values)
             found += [(start, label, values)] * self.reads
             start += 1
         return found
@@ -351,11 +354,17 @@ class Device:
                     if row[0] >= self.own["start"]:
                         yield row
 
-    def note(self, row: list) -> float:
+    def packed(self, row: list) -> tuple:
+        """A row as a report takes it, and its bytes. A whole number takes the least memory."""
+        if not self.grid:
+            return b"\x05" + struct.pack("<%df" % len(row), *row), 4 * len(row) + 3  # noqa: UP031
         bits = Bits()
-        if self.grid:
-            bits.row(array("d", row[2]), self.grid)
-        size = len(bits.data) + bits.count / 8 + 0.3 if self.grid else 4 * len(row[2]) + 3
+        bits.row(array("d", row), self.grid)
+        bits.flag(1)
+        return int.from_bytes(bits.done(), "little"), len(bits.data) + bits.count / 8 + 0.2
+
+    def note(self, row: list) -> float:
+        size = self.packed(row[2])[1]
         self.position, self.own["width"] = max(self.position, row[0] + 1), len(row[2])
         self.queued, self.waiting = self.queued + size, self.waiting + 1
         self.cost += (size - self.cost) / min(self.waiting, 30)
@@ -439,11 +448,12 @@ class Device:
         return reply
 
     def report(self) -> dict:
-        rows, start = [], self.own["start"]
+        rows, start, total = [], self.own["start"], 0
         for position, label, row in self.queue():
-            exact = b"\x05" + struct.pack("<%df" % len(row), *row)  # noqa: UP031
-            rows.append((position, label, array("d", row) if self.grid else exact, 0))
-            if len(rows) * len(row) > self.longest // 3:
+            values, size = self.packed(row)
+            rows.append((position, label, values, 0))
+            total += size
+            if total > self.longest or len(rows) > self.longest // 8:
                 break
         span = rows[-1][0] + 1 - start if rows else 0
         found = {"kind": REPORT, "session": self.session, "start": start, "span": span}

@@ -19,8 +19,12 @@ from leansvm.selection.whole import Source, WholeSelector, rows_at
 
 # More rows than this would make the search slower, but hardly better.
 _POOL = 100_000
-_PILOT, _LARGE_BUDGET = 4000, 2000
-_WORK_A_ROW, _MOST_WORK, _MOST_SWAPS = 4e5, 5e9, 150
+# From this budget on, rows get few swaps each, so the search keeps to the support vectors.
+_LARGE_BUDGET = 2000
+# A search takes the work of so many fits of all rows, but no less than about a second's, and no
+# more than so much for each kept row. A share of it is for growth.
+_FITS, _LEAST_WORK, _WORK_A_ROW, _GROWING = 7, 6e8, 8e6, 1 / 8
+_MOST_SWAPS = 150
 _MOST_HELD_OUT = 20_000
 
 
@@ -33,18 +37,17 @@ def compact_rows(
         return places
     (X, codes), pool = source.take(places), np.arange(len(places))
     costs, ranked = error_costs(model, source.sizes), None
-    if len(pool) <= _PILOT or _looks_noisy(model, X, codes, random):
-        teacher = clone(model).fit(X, codes)
-        if len(clean := _without_noise(teacher, X, codes, pool, teacher.support_)) > 1.5 * budget:
-            pool = clean
-    elif budget >= _LARGE_BUDGET and isinstance(model, SVC):
-        # So many rows get few swaps each, and a full fit is cheap beside them: let it guide them.
-        teacher = clone(model).fit(X, codes)
-        if len(teacher.support_) > 1.5 * budget:
-            strengths = np.sum(as_dense(teacher.dual_coef_) ** 2, axis=0)
-            ranked = teacher.support_[np.argsort(-strengths, kind="stable")]
-    chooser = _RowSearch(model, X, codes, costs, pool, random, ranked)
-    return places[chooser.choose(budget, effort * (1 if ranked is None else 3))]
+    teacher = clone(model).fit(X, codes)
+    support = teacher.support_
+    if budget >= _LARGE_BUDGET and isinstance(model, SVC) and len(support) > 1.5 * budget:
+        strengths = np.sum(as_dense(teacher.dual_coef_) ** 2, axis=0)
+        ranked = support[np.argsort(-strengths, kind="stable")]
+    elif len(clean := _without_noise(teacher, X, codes, pool, support)) > 1.5 * budget:
+        pool = clean
+    work = effort * _work(X, len(support), len(costs), budget)
+    return places[
+        _RowSearch(model, X, codes, costs, pool, work, random, ranked).choose(budget, work)
+    ]
 
 
 def fewest_rows(
@@ -71,11 +74,12 @@ def fewest_rows(
         best = np.arange(len(places))
     pool = _without_noise(teacher, X, codes, np.searchsorted(places, np.sort(order[:cut])), support)
     pool = pool[np.sort(random_rows(codes[pool], max(_POOL, 2 * len(best)), random))]
-    chooser = _RowSearch(model, X, codes, costs, pool, random)
+    chooser = _RowSearch(model, X, codes, costs, pool, effort * _LEAST_WORK, random)
     # Sizes triple until one suffices, and then close in on the largest that did not.
     failed, size = classes - 1, classes
     while failed < size < min(len(best) / 1.15, len(pool)):
-        if suffices(rows := chooser.choose(size, effort / 4)):
+        work = effort * _work(X, len(support), classes, size) / 3
+        if suffices(rows := chooser.choose(size, work)):
             best = rows
         else:
             failed = size
@@ -83,10 +87,11 @@ def fewest_rows(
     return places[best]
 
 
-def _looks_noisy(model: Model, X: Matrix, codes: np.ndarray, random: np.random.Generator) -> bool:
-    """A model that can fit the labels of a sample would find too little noise to repay a fit."""
-    pilot = random_rows(codes, _PILOT, random)
-    return bool(clone(model).fit(X[pilot], codes[pilot]).score(X[pilot], codes[pilot]) < 0.998)
+def _work(X: Matrix, vectors: int, classes: int, budget: int) -> float:
+    """That of a search for `budget` rows, where the model of all rows has so many vectors."""
+    value = 0.9 + X.size / X.shape[0] / 330
+    fit = X.shape[0] * vectors * value + 2e5 * classes**2
+    return max(_LEAST_WORK, min(_FITS * fit, _WORK_A_ROW * budget * value))
 
 
 def _without_noise(
@@ -113,16 +118,17 @@ class _RowSearch:
         codes: np.ndarray,
         costs: np.ndarray,
         pool: np.ndarray,
+        work: float,
         random: np.random.Generator,
         ranked: np.ndarray | None = None,
     ) -> None:
         self._pool, self._codes, self._costs, self._random = pool, codes[pool], costs, random
         movable = np.ones(len(pool), bool) if ranked is None else np.isin(range(len(pool)), ranked)
         table = Candidates(rows_at(X, pool), self._codes, costs[self._codes], movable)
-        self._search = Search(model, table, random)
+        self._search = Search(model, table, work, random)
         self._ranked = ranked
 
-    def choose(self, size: int, effort: float) -> np.ndarray:
+    def choose(self, size: int, work: float) -> np.ndarray:
         # The start is not searched: the swaps replace its poor rows for less than growth costs.
         order, count = dealt(self._codes, self._costs[self._codes], self._random), size // 3
         if self._ranked is not None:
@@ -130,8 +136,8 @@ class _RowSearch:
         firsts = order[np.unique(self._codes[order], return_index=True)[1]]
         others = order[~np.isin(order, firsts)]
         start = np.append(firsts, others[: max(0, count - len(firsts))])
-        work = effort * min(_WORK_A_ROW * len(self._pool), _MOST_WORK)
-        return self._pool[self._search.run(start, size, work, _MOST_SWAPS)]
+        shares = _GROWING * work, (1 - _GROWING) * work
+        return self._pool[self._search.run(start, size, *shares, _MOST_SWAPS)]
 
 
 class CompactSelector(WholeSelector):
@@ -152,7 +158,7 @@ class CompactSelector(WholeSelector):
         Without a budget, the accuracy that may be lost beside the model of all rows; 0.005 is half
         a point. Both are measured on a quarter of the rows (at most 20,000) that neither sees.
     effort : float, default=1.0
-        The length of the search, as a multiple of the usual few seconds.
+        A factor on the search's length, which is up to ten fits of all rows, or about a second.
     random_state : int or RandomState, optional
         Makes the choice repeatable.
 

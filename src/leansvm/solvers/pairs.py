@@ -38,11 +38,16 @@ class Bulk(NamedTuple):
 
 
 def solve_pairs(
-    gram: ComputedGram, members: list[np.ndarray], costs: np.ndarray, tol: float, team: Team
+    gram: ComputedGram,
+    members: list[np.ndarray],
+    costs: np.ndarray,
+    tol: float,
+    team: Team,
+    aim: float = FULL_PRECISION,
 ) -> Bulk:
     """Solve the pairs of classes with these rows, the first class positive.
 
-    A pair is left if it is not tiny, or if one run of SMO does not settle it.
+    A pair is left if it is not tiny, or if one run of SMO does not bring its gap to the `aim`.
     """
     count = len(members)
     members = [own if len(own) < TINY else own[:0] for own in members]
@@ -62,7 +67,9 @@ def solve_pairs(
     def against_later(first: int) -> None:
         if len(own := members[first]) and len(later := rows[starts[first + 1] :]):
             across = np.ascontiguousarray(gram.lines(interleave(gram.rows, own, DOUBLE), later))
-            _against_later(classes, first, across, tol, rows, coefficients, shares[first])
+            _against_later(
+                classes, first, across, min(tol, aim), tol, rows, coefficients, shares[first]
+            )
 
     team.map(against_later, range(count - 1))
     return Bulk(coefficients, outcomes)
@@ -73,13 +80,14 @@ def _against_later(
     classes: SmallClasses,
     first: int,
     across: np.ndarray,
+    goal: float,
     tol: float,
     rows: np.ndarray,
     coefficients: np.ndarray,
     outcomes: np.ndarray,
 ) -> None:
     """Solve the pairs of the class `first`, whose kernel values with later rows are `across`."""
-    starts, own, width, goal = classes.starts, len(across), lanes(across), min(tol, FULL_PRECISION)
+    starts, own, width = classes.starts, len(across), lanes(across)
     room = aligned(TINY * (TINY + width), across)
     places, figures = np.empty(TINY, np.int64), np.empty((6, TINY))
     for second in range(first + 1, len(starts) - 1):

@@ -96,6 +96,21 @@ class ParquetFile:
         except self.database.Error as error:
             raise ValueError(f"it is truncated or damaged: {first_line(error)}") from error
 
+    def count(self) -> int:
+        return self.database.run(f"SELECT count(*) FROM {_scan([self.path])}")[0][0]
+
+    def whole(self) -> str:
+        """A query of all columns, those of the partition included."""
+        cells = (
+            f", {literal(cell)} AS {_identifier(name)}" for name, cell in self.partition.items()
+        )
+        return f"SELECT *{''.join(cells)} FROM {_scan([self.path])}"
+
+    def between(self, start: int, stop: int) -> bytes:
+        """A file of these rows."""
+        wanted = f"file_row_number >= {start} AND file_row_number < {stop}"
+        return _written(self.database, f"{self.whole()} WHERE {wanted}")
+
     def locate(self, row: int) -> str:
         """Where a row stands, for a message."""
         return f"row {row + 1}"
@@ -114,32 +129,26 @@ def parquet_bytes(columns: dict[str, np.ndarray]) -> bytes:
             f"c{k}{'::VARCHAR' * (each.dtype.kind in 'OU')} AS {_identifier(name)}"
             for k, (name, each) in enumerate(columns.items())
         )
-        target = opened.scratch()
-        opened.run(
-            f"COPY (SELECT {', '.join(chosen)} FROM answers) TO {literal(target)} (FORMAT parquet)"
-        )
-        return target.read_bytes()
+        return _written(opened, f"SELECT {', '.join(chosen)} FROM answers")
 
 
 def parquet_excerpt(files: Sequence[ParquetFile], rows: np.ndarray) -> bytes:
     """Some rows of files, with all their columns and types."""
-    database = files[0].database
-    target, scan = database.scratch(), _scan([file.path for file in files])
+    database, scan = files[0].database, _scan([file.path for file in files])
     if files[0].partition:
-        scans = (
-            "SELECT *, "
-            + ", ".join(
-                f"{literal(cell)} AS {_identifier(name)}" for name, cell in file.partition.items()
-            )
-            + f" FROM {_scan([file.path])}"
-            for file in files
-        )
-        scan = f"({' UNION ALL '.join(scans)})"
+        scan = f"({' UNION ALL '.join(file.whole() for file in files)})"
     database.connection.register("wanted", {"place": np.arange(len(rows)), "row": rows})
-    database.run(
-        f"COPY (SELECT numbered.* EXCLUDE (__leansvm_row) FROM "
+    return _written(
+        database,
+        "SELECT numbered.* EXCLUDE (__leansvm_row) FROM "
         f"(SELECT *, row_number() OVER () - 1 AS __leansvm_row FROM {scan}) AS numbered "
-        "JOIN wanted ON __leansvm_row = wanted.row ORDER BY wanted.place) "
-        f"TO {literal(target)} (FORMAT parquet)"
+        "JOIN wanted ON __leansvm_row = wanted.row ORDER BY wanted.place",
     )
-    return target.read_bytes()
+
+
+def _written(database: Connection, query: str) -> bytes:
+    target = database.scratch()
+    database.run(f"COPY ({query}) TO {literal(target)} (FORMAT parquet)")
+    content = target.read_bytes()
+    target.unlink()
+    return content

@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
@@ -223,6 +223,15 @@ class TextFile:
                     "give its encoding, such as --encoding cp1252 for CSV from Excel on Windows"
                 ) from None
 
+    def joined(self, rows: Iterable[str]) -> bytes:
+        """A file like this one, with its header and rows as they were written."""
+        line_end = re.search(r"\r\n?|\n|$", self.layout.rows[0].text[-2:])
+        lines = [header.text, *rows] if (header := self.layout.header) else rows
+        end = line_end[0] if line_end and line_end[0] else "\n"
+        text = "".join(line if line.endswith(("\n", "\r")) else line + end for line in lines)
+        with self._path.open(encoding=self._encoding) as source:
+            return (_MARK * (source.read(1) == _MARK) + text).encode(self._encoding)
+
     def locate(self, row: int) -> str:
         """Where a row stands, for a message."""
         return f"line {next(islice(self.records(), row, None)).line}"
@@ -260,13 +269,7 @@ def _cast(column: str, kind: str, mark: str) -> str:
 
 def text_excerpt(files: Sequence[TextFile], rows: np.ndarray) -> bytes:
     """The header and some rows of files, as they were written."""
-    first, wanted = files[0], set(rows.tolist())
+    wanted = set(rows.tolist())
     every = (record.text for file in files for record in file.records())
     texts = {row: text for row, text in enumerate(every) if row in wanted}
-    line_end = re.search(r"\r\n?|\n|$", first.layout.rows[0].text[-2:])
-    lines = [header.text] if (header := first.layout.header) else []
-    lines += [texts[row] for row in rows.tolist()]
-    end = line_end[0] if line_end and line_end[0] else "\n"
-    text = "".join(line if line.endswith(("\n", "\r")) else line + end for line in lines)
-    with first._path.open(encoding=first._encoding) as source:
-        return (_MARK * (source.read(1) == _MARK) + text).encode(first._encoding)
+    return files[0].joined(texts[row] for row in rows.tolist())

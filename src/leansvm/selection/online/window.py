@@ -46,7 +46,9 @@ def window_rows(
     weights[:kept] = 1e-3  # They are no fair sample, but may be all that there is of a class.
     weights *= error_costs(model, seen)[rows.codes]
     table = Candidates(rows.X, rows.codes, weights, np.arange(rows.size) >= rows.size - waiting)
-    found = Search(model, table, random).run(np.arange(kept), kept + quota, work / 2, _MOST_SWAPS)
+    found = Search(model, table, work, random).run(
+        np.arange(kept), kept + quota, work / 2, work / 2, _MOST_SWAPS
+    )
     return np.sort(found[found >= kept])
 
 

@@ -1,41 +1,42 @@
 """Trials for `SVC`: a few solver steps, for only the pairs of classes that a row upsets."""
 
-from collections.abc import Iterator
-from itertools import combinations
+from itertools import pairwise
 
 import numpy as np
 
 from leansvm.estimators.svc import SVC
-from leansvm.kernels.columns import DOUBLE, SINGLE, interleave
+from leansvm.kernels.columns import DOUBLE, SINGLE
 from leansvm.kernels.gram import ComputedGram
-from leansvm.kernels.jit import compiled
-from leansvm.kernels.simd import PADDING, aligned
-from leansvm.kernels.threads import Team, thread_count
+from leansvm.kernels.threads import Team
 from leansvm.model.matrices import Matrix
 from leansvm.selection.models import error_costs, kernel_of
-from leansvm.selection.search.trials import Costs, Trials, Watched
+from leansvm.selection.search.steps import Pair, try_each
+from leansvm.selection.search.trials import Costs, Trials
+from leansvm.selection.search.values import Values
+from leansvm.selection.search.watch import Effects, Room, Watch, pair_names
 from leansvm.solvers.block import AIM
 from leansvm.solvers.formulations import classification
 from leansvm.solvers.outer import solve
-from leansvm.solvers.problem import Problem, measure
-from leansvm.solvers.smo import smo
-from leansvm.solvers.tiny import solve_small
+from leansvm.solvers.pairs import solve_pairs
 
 # Choices need the margins to a few hundredths only, and the first steps do most of the moving.
-_TOLERANCE, _STEPS = 0.02, 20
-# In rows to a pair. Up to the first size, the outer loop costs more than the solution itself.
-# Above the second, one row changes too little to be worth a trial.
-_SMALL_PAIR, _LARGE_PAIR = 300, 3000
-_VALUES_AT_ONCE = 2**20
-_WORK_FOR_THREADS = 1e8
+_TOLERANCE, _STEPS = 0.02, 16
+# Float32 serves while it can move a score by no more than this.
+_NOISE = 0.05
+# With more rows than this to a pair, one changes too little to be worth a trial.
+_LARGE_PAIR = 3000
+# Kernel values are used while they are in the cache, but few rows at a time would be slow.
+_VALUES_AT_ONCE, _LEAST_AT_ONCE = 2**19, 96
+# In multiplications, for each task.
+_WORK_FOR_THREADS = 2e6
 
 
 class PairTrials(Trials):
-    """Keeps each pair's solution, and solves again only where the rows have changed."""
+    """Keeps each pair's solution, from which its trials start."""
 
-    def __init__(self, model: SVC, X: Matrix, codes: np.ndarray) -> None:
-        self._model, self._codes = model, codes
-        self._gram, self._team = ComputedGram(kernel_of(model), X), Team(thread_count(model.n_jobs))
+    def __init__(self, model: SVC, X: Matrix, codes: np.ndarray, team: Team, work: float) -> None:
+        self._model, self._codes, self._team = model, codes, team
+        self._gram = ComputedGram(kernel_of(model), X, team)
         classes = codes.max() + 1
         self._members = [np.flatnonzero(codes == code) for code in range(classes)]
         self._kept = [np.empty(0, int)] * classes
@@ -45,44 +46,47 @@ class PairTrials(Trials):
         self._intercepts = np.zeros((classes, classes))
         self._margins = np.empty((len(codes), classes))
         self._noise = self._gram.rounding(SINGLE).mean() * self._gram.sizes.max()
+        self._values = Values(self._gram, team, work / (1 + self._gram.cost / 200))
+        self._room = Room()
 
     def fit(self, kept: np.ndarray) -> np.ndarray:
-        before, bounds, kept = self._kept, self._bounds, np.sort(kept)
-        self._kept = [kept[self._codes[kept] == code] for code in range(len(before))]
+        kept = np.sort(kept)
+        self._kept = [kept[self._codes[kept] == code] for code in range(len(self._members))]
         # A few rows of a large table need not be separable, so no margin is quite hard.
         cost = min(self._model.C, 1e9)
         self._bounds = cost * error_costs(self._model, np.bincount(self._codes[kept]))
-        same = np.array([*map(np.array_equal, before, self._kept, strict=True)])
-        same &= bounds == self._bounds
-        for first, second in combinations(range(len(before)), 2):
-            if not (same[first] and same[second]):
-                rows = np.concatenate([self._kept[first], self._kept[second]])
-                signs, rivals = self._sides(rows, first, second)
-                guess = signs * self._coefficients[rows, rivals]
-                problem = classification(rows, signs, self._bounds[self._codes[rows]], guess)
-                b, intercept = self._solve(problem)
-                self._coefficients[rows, rivals] = signs * b
-                self._intercepts[first, second] = intercept
-                self._intercepts[second, first] = -intercept
+        self._solve(kept)
         size = np.linalg.norm(self._coefficients[kept], axis=0).max()
-        self._like = SINGLE if self._noise * size < _TOLERANCE / 10 else DOUBLE
+        self._values.like = SINGLE if self._noise * size < _NOISE else DOUBLE
         self._score(kept[self._coefficients[kept].any(axis=1)])
         return self._margins
 
-    def changes(
-        self, tried: np.ndarray, pairs: list[Watched]
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        owners, new = self._codes[tried], ~np.isin(tried, np.concatenate(self._kept))
-        upsets = np.where(new[:, None], self._margins[tried] < 1, self._coefficients[tried] > 0)
-        for pair in pairs:
-            which = np.flatnonzero(
-                (owners == pair.first) & upsets[:, pair.second]
-                | (owners == pair.second) & upsets[:, pair.first]
-            )
-            if len(which):
-                yield which, self._changes(pair, tried[which], new[which])
-            else:
-                yield which, np.empty((0, len(pair.rows)), np.float32)
+    def changes(self, tried: np.ndarray, watch: Watch) -> Effects:
+        adding, classes = tried[0] not in self._kept[self._codes[tried[0]]], len(self._kept)
+        upsets = self._margins[tried] < 1 if adding else self._coefficients[tried] > 0
+        trials, rivals = np.nonzero(upsets)
+        names = pair_names(self._codes[tried[trials]], rivals, classes)
+        known = pair_names(watch.firsts, watch.seconds, classes)
+        watched = np.isin(names, known)
+        effects = Effects.blank(
+            watch, np.searchsorted(known, names[watched]), trials[watched], self._room
+        )
+        ends = np.searchsorted(effects.pairs, np.arange(len(known) + 1)).tolist()
+        team = self._team_for(len(effects.changes) * self._gram.cost * 4 / len(known))
+        shares = -(-team.size // len(known))
+        tasks = [
+            (pair, slice(start, min(start + step, stop)))
+            for pair, (first, stop) in enumerate(pairwise(ends))
+            for step in [(stop - first) // shares + 1]
+            for start in range(first, stop, step)
+        ]
+
+        def fill(task: tuple[int, slice]) -> None:
+            pair, lines = task
+            self._changes(watch, pair, tried[effects.trials[lines]], adding, effects.block(lines))
+
+        team.map(fill, tasks)
+        return effects
 
     @staticmethod
     def costs(sizes: np.ndarray, rows: int, width: float, watched: int) -> Costs:
@@ -90,36 +94,54 @@ class PairTrials(Trials):
         pairs, value = classes * (classes - 1) / 2, 0.3 + width / 200
         share = min(1, 2 * np.sum((sizes / kept) ** 2))  # Of the rows, in a typical row's pair.
         size, seen = share * kept, share * watched
-        solving = 1.5e5 * pairs + 10 * (classes - 1) * kept * size
-        scoring = rows * (kept * value + 2 * width + 30 * classes)
-        setup = 3e5 * pairs + watched * (size * value + 2 * width) + 30 * rows * classes
-        trial = (classes - 1) ** 0.7 * _STEPS * (size + 200) + seen * (1 + value + size / 100)
+        solving = 2e5 + 3e3 * pairs + 4 * (classes - 1) * kept * size
+        scoring = rows * (kept * value + 2 * width + 10 * classes)
+        setup = 3e4 * pairs + watched * (size * value + 2 * width + 30) + rows * (50 + 10 * classes)
+        trial = (classes - 1) ** 0.7 * (700 + 10 * size) + seen * (0.5 + value)
         return Costs(solving + scoring, setup, trial if size < _LARGE_PAIR else np.inf)
 
-    def _sides(self, rows: np.ndarray, first: int, second: int) -> tuple[np.ndarray, np.ndarray]:
-        """The sign and the rival of each of these rows of two classes."""
-        positive = self._codes[rows] == first
-        return 2.0 * positive - 1, np.where(positive, second, first)
+    def _team_for(self, task: float) -> Team:
+        """The threads for tasks of so many multiplications each."""
+        return self._team if task > _WORK_FOR_THREADS else self._team.alone()
 
-    def _solve(self, problem: Problem) -> tuple[np.ndarray, float]:
-        solution = None
-        if len(problem.rows) <= _SMALL_PAIR:
-            solution = solve_small(self._gram, problem, _TOLERANCE / AIM, np.inf, self._team, 50)
-        solution = solution or solve(self._gram, problem, _TOLERANCE, self._team)
-        return solution.coefficients, solution.intercept
+    def _solve(self, kept: np.ndarray) -> None:
+        """Solve the tiny pairs afresh and at once, and each other one from its last solution."""
+        costs, classes = self._bounds[self._codes], len(self._kept)
+        team = self._team_for(len(kept) ** 2 / classes * 300)
+        bulk = solve_pairs(self._gram, self._kept, costs, np.inf, team, _TOLERANCE / AIM)
+        firsts, seconds = np.triu_indices(classes, 1)
+        intercepts, guesses = bulk.outcomes["intercept"], self._coefficients
+        self._coefficients = np.zeros_like(guesses)
+        rivals = np.arange(classes - 1) + (np.arange(classes - 1) >= self._codes[kept, None])
+        self._coefficients[kept[:, None], rivals] = np.abs(bulk.coefficients[:, kept].T)
+        for pair in np.flatnonzero(np.isnan(bulk.outcomes["gap"])):
+            first, second = firsts[pair], seconds[pair]
+            rows = np.concatenate([self._kept[first], self._kept[second]])
+            signs = np.where(self._codes[rows] == first, 1.0, -1.0)
+            own = rows, first + second - self._codes[rows]
+            problem = classification(rows, signs, costs[rows], signs * guesses[own])
+            solution = solve(self._gram, problem, _TOLERANCE, self._team)
+            self._coefficients[own], intercepts[pair] = (
+                signs * solution.coefficients,
+                solution.intercept,
+            )
+        self._intercepts[firsts, seconds], self._intercepts[seconds, firsts] = (
+            intercepts,
+            -intercepts,
+        )
 
     def _score(self, support: np.ndarray) -> None:
         owners, coefficients = self._codes[support], self._coefficients[support]
-        columns = interleave(self._gram.rows, support, self._like)
+        kernel = self._values.of(support)
         step = max(256, _VALUES_AT_ONCE // max(1, len(support)))
 
         def score(task: tuple[int, np.ndarray]) -> None:
             code, rows = task
-            weights = np.where((owners == code)[:, None], coefficients, 0).astype(self._like.dtype)
-            weights[np.arange(len(support)), owners] = -coefficients[:, code]
-            self._margins[rows] = (
-                self._gram.lines(columns, rows).T @ weights + self._intercepts[code]
+            weights = np.where((owners == code)[:, None], coefficients, 0).astype(
+                self._values.like.dtype
             )
+            weights[np.arange(len(support)), owners] = -coefficients[:, code]
+            self._margins[rows] = kernel(rows)[:, : len(rows)].T @ weights + self._intercepts[code]
             self._margins[rows, code] = np.inf
 
         tasks = [
@@ -127,76 +149,21 @@ class PairTrials(Trials):
             for code, members in enumerate(self._members)
             for start in range(0, len(members), step)
         ]
-        worthwhile = len(self._codes) * len(support) * self._gram.cost > _WORK_FOR_THREADS
-        (self._team if worthwhile else self._team.alone()).map(score, tasks)
-
-    def _changes(self, pair: Watched, tried: np.ndarray, new: np.ndarray) -> np.ndarray:
-        first, second, watched, _ = pair
-        rows = np.concatenate([self._kept[first], self._kept[second], tried[new]])
-        count, size = len(rows), len(rows) - np.count_nonzero(new)
-        order = np.argsort(rows)
-        places = order[np.searchsorted(rows, tried, sorter=order)]
-        K = self._gram.lines(
-            interleave(self._gram.rows, rows, self._like), np.append(rows, watched)
+        self._team_for(len(self._codes) * len(support) * self._gram.cost / len(tasks)).map(
+            score, tasks
         )
 
-        signs, rivals = self._sides(rows, first, second)
-        bounds = signs * self._bounds[self._codes[rows]]
-        b = signs * self._coefficients[rows, rivals]
-        # These residuals have the intercept taken off, so a trial's intercept is its change.
-        r = signs * (1 - self._margins[rows, rivals])
-        moves, shifts = np.empty((len(places), size + 1), K.dtype), np.empty(len(places), K.dtype)
-        _try_each(np.ascontiguousarray(K[:, :count]), bounds, b, r, places, moves, shifts)
-
-        changes = moves[:, :size] @ K[:size, count:]
-        changes += moves[:, size:] * K[places, count:]
-        changes += shifts[:, None]
-        changes *= self._sides(watched, first, second)[0].astype(K.dtype)
-        return changes.astype(np.float32, copy=False)
-
-
-@compiled
-def _try_each(
-    K: np.ndarray,
-    bounds: np.ndarray,
-    b: np.ndarray,
-    r: np.ndarray,
-    places: np.ndarray,
-    moves: np.ndarray,
-    intercepts: np.ndarray,
-) -> None:
-    """Remove each place from the problem of the first rows, or add it if it is not one of them.
-
-    Set how each trial `moves` those rows' coefficients and the added row's, and its intercept.
-    """
-    count = moves.shape[1]
-    size = count - 1
-    stride = (size // PADDING + 1) * PADDING
-    block = aligned(count * stride, K[0]).reshape((count, stride))
-    for i in range(count):
-        for j in range(stride):
-            block[i, j] = K[i, j] if max(i, j) < size else 0
-    lower, upper = np.empty(count), np.empty(count)
-    new_b, new_r = np.empty(count), np.empty(count)
-    for trial, place in enumerate(places):
-        for i in range(count):
-            row = i if i < size else place
-            bound = 0.0 if place < size and row == place else bounds[row]
-            lower[i], upper[i] = min(bound, 0.0), max(bound, 0.0)
-            new_b[i], new_r[i] = b[i] if i < size else 0.0, r[row]
-            block[size, i] = block[i, size] = K[place, row]
-        # A removed row's coefficient goes, and the other class gives up as much, to keep the sum.
-        owed = b[place] if place < size else 0.0
-        for i in range(size):
-            if i == place or b[i] * owed < 0:
-                step = b[i] if i == place or abs(b[i]) < abs(owed) else -owed
-                owed += 0.0 if i == place else step
-                new_b[i] -= step
-                for j in range(size):
-                    new_r[j] += step * block[i, j]
-        smo(
-            block, lower, upper, new_b, new_r, np.int64(0), (0.0, 0.0), _TOLERANCE, np.int64(_STEPS)
-        )
-        intercepts[trial] = measure(lower, upper, new_b, new_r, _TOLERANCE)[1]
-        for i in range(count):
-            moves[trial, i] = new_b[i] - (b[i] if i < size else 0.0)
+    def _changes(
+        self, watch: Watch, pair: int, tried: np.ndarray, adding: bool, changes: np.ndarray
+    ) -> None:
+        first, second = watch.firsts[pair], watch.seconds[pair]
+        kept = np.concatenate([self._kept[first], self._kept[second]])
+        watched = watch.rows[watch.starts[pair] : watch.starts[pair + 1]]
+        state = self._codes, self._bounds, self._coefficients, self._margins, self._values.diagonal
+        sides, others = Pair(*state, first, second, kept, watched), np.concatenate([watched, kept])
+        step = max(_LEAST_AT_ONCE, _VALUES_AT_ONCE // len(others)) if adding else len(tried)
+        K = self._values.of(np.concatenate([kept, tried[: step * adding]]))(others)
+        for start in range(0, len(tried), step):
+            part = slice(start, start + step)
+            of_new = self._values.of(tried[part])(others) if start else K[len(kept) :]
+            try_each(sides, K, of_new, tried[part], _TOLERANCE, _STEPS, changes[part])

@@ -7,24 +7,16 @@ rival, and is positive if the row wins. A *trial* adds one row, or removes one, 
 is about a nanosecond.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from sklearn.base import clone
 
 from leansvm.estimators.svc import SVC
+from leansvm.kernels.threads import Team
 from leansvm.model.matrices import Matrix
 from leansvm.selection.models import Model, contests_of, working_copy
-
-
-class Watched(NamedTuple):
-    """Some rows of two classes, whose margins against the other of the two are watched."""
-
-    first: int
-    second: int
-    rows: np.ndarray
-    rivals: np.ndarray
+from leansvm.selection.search.watch import Effects, Room, Watch
 
 
 class Costs(NamedTuple):
@@ -41,13 +33,10 @@ class Trials(Protocol):
     def fit(self, kept: np.ndarray) -> np.ndarray:
         """Fit these rows. Return all margins, with infinity against a row's own class."""
 
-    def changes(
-        self, tried: np.ndarray, pairs: list[Watched]
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Try each row on the last fit, which has a row of every class besides it.
+    def changes(self, tried: np.ndarray, watch: Watch) -> Effects:
+        """Try rows that are all new, or all kept and not the last of their classes.
 
-        For each pair, yield the places in `tried` of the trials that touch it, and a float32 line
-        for each with the changes in its watched margins.
+        No row vouches for itself: a trial leaves its own margins as they are.
         """
 
     @staticmethod
@@ -73,27 +62,28 @@ def in_pairs(model: Model, classes: int) -> bool:
 class RefitTrials(Trials):
     """Trials for any model, each a whole fit."""
 
-    def __init__(self, model: Model, X: Matrix, codes: np.ndarray) -> None:
+    def __init__(self, model: Model, X: Matrix, codes: np.ndarray, team: Team, work: float) -> None:
         self._model, self._X, self._codes = working_copy(model), X, codes
 
     def fit(self, kept: np.ndarray) -> np.ndarray:
-        self._kept, self._margins = kept, self._refit(kept, self._X, self._codes)
-        return self._margins
+        self._kept = kept
+        return self._refit(kept, self._X, self._codes)
 
-    def changes(
-        self, tried: np.ndarray, pairs: list[Watched]
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        rows = np.concatenate([pair.rows for pair in pairs])
-        rivals = np.concatenate([pair.rivals for pair in pairs])
-        distinct, places = np.unique(rows, return_inverse=True)
-        X, codes = self._X[distinct], self._codes[distinct]
-        changes = np.empty((len(tried), len(rows)), np.float32)
+    def changes(self, tried: np.ndarray, watch: Watch) -> Effects:
+        distinct, places = np.unique(watch.rows, return_inverse=True)
+        X, codes, count = self._X[distinct], self._codes[distinct], len(tried)
+        changes = np.empty((count, len(places)), np.float32)
+        signs = np.sign(watch.weights)
         for line, row in zip(changes, tried, strict=True):
             others = self._kept[self._kept != row]
             kept = others if len(others) < len(self._kept) else np.append(others, row)
-            line[:] = self._refit(kept, X, codes)[places, rivals] - self._margins[rows, rivals]
-        for part in np.hsplit(changes, np.cumsum([len(pair.rows) for pair in pairs[:-1]])):
-            yield np.arange(len(tried)), np.ascontiguousarray(part)
+            line[:] = self._refit(kept, X, codes)[places, watch.rivals] * signs - watch.scores
+            line[watch.rows == row] = 0
+        effects = Effects.blank(
+            watch, *np.divmod(np.arange(len(watch.firsts) * count), count), Room()
+        )
+        np.concatenate(np.hsplit(changes, watch.starts[1:-1]), axis=None, out=effects.changes)
+        return effects
 
     @staticmethod
     def costs(sizes: np.ndarray, rows: int, width: float, watched: int) -> Costs:

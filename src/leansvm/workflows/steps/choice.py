@@ -1,12 +1,13 @@
 """Choosing the rows that `select` writes, and scoring the choice on rows that it has not seen."""
 
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
 from leansvm.files import Dataset
+from leansvm.model.matrices import Matrix
 from leansvm.selection.base import rows_allowed, selector_named
 from leansvm.selection.curves import Point, Scoring
 from leansvm.selection.models import resolved
@@ -26,9 +27,8 @@ class Choice(NamedTuple):
 
 def choose(data: Dataset, plan: models.Plan, options: SelectOptions) -> Choice:
     """Choose from all rows."""
-    count = _count(data, options)
     note(f"Choosing from {data.X.shape[0]:,} rows.")
-    return _choose(data, count, plan, options)
+    return _choose(data, data.X.shape[0], plan, options)
 
 
 def score(
@@ -41,7 +41,7 @@ def score(
     kind, size = "test" if data.test else "held-out", split.test.X.shape[0]
     if not data.test:
         note(f"No test rows: choosing once more, with {size:,} rows held out.")
-        choice = _choose(split, _count(data, options), plan, options)
+        choice = _choose(split, data.X.shape[0], plan, options)
     with_all = data.X.shape[0] <= CHEAP_ROWS if options.with_all is None else options.with_all
     note(f"Training {'on all rows, and ' * with_all}on random rows.")
     trial, model = make_trial(split, choice.model[:-1], plan, options.seed), choice.model[-1]
@@ -60,19 +60,26 @@ def _facts(metric: str, chosen: Point | None, every: Point | None, random: Point
     return facts
 
 
-def _count(data: Dataset, options: SelectOptions) -> int | None:
-    budget, classes = options.parsed_budget(), len(np.unique(np.asarray(data.y)))
-    return None if budget is None else rows_allowed(budget, data.X.shape[0], classes)
-
-
-def _choose(data: Dataset, count: int | None, plan: models.Plan, options: SelectOptions) -> Choice:
+def selector_for(
+    data: Dataset, size: int, plan: models.Plan, options: SelectOptions
+) -> tuple[Pipeline, Matrix, Any]:
+    """The fitted preparation, the rows after it, and a selector with the budget of `size` rows."""
     assert data.y is not None
     preparation = Pipeline(models.preparation(options, data.X))
     X = preparation.fit_transform(data.X).astype(np.float64, copy=False)
     classes, codes = np.unique(data.y, return_inverse=True)
-    estimator, start = resolved(estimator_for(plan, data), X, codes), time.perf_counter()
+    estimator, budget = resolved(estimator_for(plan, data), X, codes), options.parsed_budget()
+    count = None if budget is None else rows_allowed(budget, size, len(classes))
     selector = selector_named(options.method, estimator, count, len(classes), options.seed)
-    rows = selector.set_params(**options.method_settings()).fit(X, data.y).sample_indices_
+    return preparation, X, selector.set_params(**options.method_settings())
+
+
+def _choose(data: Dataset, size: int, plan: models.Plan, options: SelectOptions) -> Choice:
+    assert data.y is not None
+    (preparation, X, selector), start = selector_for(data, size, plan, options), time.perf_counter()
+    rows = selector.fit(X, data.y).sample_indices_
     seconds = time.perf_counter() - start
-    model = getattr(selector, "estimator_", None) or estimator.fit(X[rows], data.y[rows])
+    if (model := getattr(selector, "estimator_", None)) is None:
+        codes = np.unique(data.y, return_inverse=True)[1]
+        model = resolved(estimator_for(plan, data), X, codes).fit(X[rows], data.y[rows])
     return Choice(rows, Pipeline([*preparation.steps, ("svc", model)]), seconds)

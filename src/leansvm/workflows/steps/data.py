@@ -3,11 +3,13 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from leansvm.estimators.steps import steps_of
@@ -20,13 +22,14 @@ from leansvm.files.labels import (
     respelt,
     rows_of_classes,
     spelt,
+    typed_like,
 )
 from leansvm.files.libsvm_text import align
 from leansvm.files.sources import name_of
 from leansvm.files.tables.column_names import choose_all, numbered
 from leansvm.files.tables.table import MAX_COLUMNS, Origin, Schema
 from leansvm.formats.libsvm.estimators import LibsvmEstimator
-from leansvm.words import listing, note
+from leansvm.words import listing, note, quietly
 from leansvm.workflows.options.base import Source
 from leansvm.workflows.options.common import DataOptions, Task, TrainingOptions, ValidationOptions
 from leansvm.workflows.steps.dependence import in_time, with_copies_grouped
@@ -245,6 +248,22 @@ def read_to_predict(
     elif sparse.issparse(data.X) and not all(get_tags(step).input_tags.sparse for step in steps):
         return replace(data, X=data.X.toarray())
     return data
+
+
+def read_more(source: Path, options: DataOptions, like: Dataset, preparation: Pipeline) -> Dataset:
+    """Read further training rows, and keep those that have a wanted label. There may be none."""
+    first, classes = preparation[0], np.unique(_labels(like, "the data"))
+    encoder = first if isinstance(first, TableEncoder) else None
+    needs = _Needs(Task.classify, classes, like.X.shape[1], like.first_index, encoder)
+    with quietly():
+        data = _read_for_model(source, str(source), replace(options, classes=None), needs)
+        if (rows := labelled_rows(data, str(source))) is not None:
+            data = data.take(rows)
+    y = _labels(data, str(source))
+    if data.settings is not None and (y := as_known(y, classes)).dtype.kind == "U":
+        y = typed_like(y, classes)
+    data = replace(data, y=y)
+    return data if options.classes is None else data.take(np.flatnonzero(np.isin(y, classes)))
 
 
 def _read_for_model(
