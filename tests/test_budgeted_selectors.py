@@ -16,7 +16,7 @@ from leansvm.selection import CompactSelector, RandomSelector, StreamSelector
 from leansvm.selection.draws import dealt
 from leansvm.selection.online.batches import Batch
 from leansvm.selection.online.order import drifts
-from leansvm.selection.online.window import latest
+from leansvm.selection.online.window import lowest
 from leansvm.selection.search.pair_trials import PairTrials
 from leansvm.selection.search.trials import RefitTrials
 from leansvm.selection.search.watch import Watch
@@ -65,7 +65,7 @@ def test_dealing_and_the_latest_rows_share_out_the_classes(codes):
     assert sorted(order) == list(range(len(codes)))
     counts = np.bincount(codes, minlength=4)
     assert np.abs(np.bincount(codes[order[:half]], minlength=4) - counts / 2).max() <= 1
-    held = np.bincount(codes[latest(codes, half)], minlength=4)
+    held = np.bincount(codes[lowest(codes, -np.arange(len(codes)), half)], minlength=4)
     assert held.sum() == half and np.all((held == counts) | (held >= held.max() - 1))
 
 

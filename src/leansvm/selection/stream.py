@@ -11,17 +11,21 @@ from leansvm.estimators.fitting.validation import Seed
 from leansvm.model.matrices import Matrix
 from leansvm.selection.base import BUDGET, rows_allowed
 from leansvm.selection.draws import generator
-from leansvm.selection.models import Model
+from leansvm.selection.models import Model, error_costs
 from leansvm.selection.online.base import OnlineSelector
 from leansvm.selection.online.batches import Batch, Store
 from leansvm.selection.online.lottery import pace
 from leansvm.selection.online.order import Runs, drifts
 from leansvm.selection.online.sieve import Sieve
-from leansvm.selection.online.window import latest, window_rows, window_work
+from leansvm.selection.online.typical import typical_rows
+from leansvm.selection.online.window import lowest, window_rows, window_work
+from leansvm.selection.search.greedy import Candidates
 from leansvm.selection.search.trials import for_codes
 
 # Fewer rows than this cannot tell a good choice from a lucky one.
 _LEAST_MEMORY = 100
+# In a drift, searched rows suit the past too well. Beyond so many rows, ever fewer are.
+_SEARCHED = 100
 
 
 class StreamSelector(OnlineSelector):
@@ -29,8 +33,9 @@ class StreamSelector(OnlineSelector):
 
     The budget is spent at an even pace. Rows wait in a window, and those are kept whose refit does
     most for the error on all rows in memory. Without memory, or once so many rows are kept that one
-    more matters little, rows are drawn from inside the margin, mostly near the boundary. They
-    are drawn at random once the rows in memory show a drift.
+    more matters little, rows are drawn from inside the margin, mostly near the boundary. Once
+    the stream shows a drift, or is sorted by class, the memory holds a fair sample of all of it,
+    and most rows of a large budget are simply typical ones.
 
     Parameters
     ----------
@@ -151,7 +156,17 @@ class StreamSelector(OnlineSelector):
         if window.size:
             self._decide(window)
             held = self._store(self._recent, window).rows
-            self._recent = held.take(latest(held.codes, self.memory - self._window))
+            keys = -held.positions
+            if self._drifting:  # The rows in memory stay a fair sample of the whole stream.
+                keys = self._random.random(held.size) / self._standing(held.codes, window.size)
+            self._recent = held.take(lowest(held.codes, keys, self.memory - self._window))
+
+    def _standing(self, codes: np.ndarray, waiting: int) -> np.ndarray:
+        """For how many rows of the stream each one in memory stands. The last are `waiting`."""
+        seen, cut = self._runs.counts, len(codes) - waiting * self._drifting
+        older, new = (np.bincount(part, minlength=len(seen)) for part in np.split(codes, [cut]))
+        each = ((seen - new) / older.clip(1)).clip(1)
+        return np.append(each[codes[:cut]], np.ones(len(codes) - cut))
 
     def _decide(self, batch: Batch) -> None:
         blind = self._runs.sorted_rows(batch.codes, batch.positions)
@@ -162,12 +177,23 @@ class StreamSelector(OnlineSelector):
             return
         limits, labels = self._limits(batch.positions), self._labels[: self._class_count]
         quota = min(int(limits[-1]) - len(self._kept), batch.size)
-        if self._window:  # Rows chosen for the moment add up to a poor model of a drifting stream.
-            self._drifting = self._drifting or drifts(self._store(self._recent, batch).rows)
+        if self._window and not self._drifting:
+            self._drifting = bool(blind.any()) or drifts(self._store(self._recent, batch).rows)
         if self._drifting and quota > 0:
-            self._keep(batch.take(np.sort(self._random.permutation(batch.size)[:quota])))
+            goal, share = len(self._kept) + quota, _SEARCHED / (len(self._kept) + quota)
+            if searched := min(quota, int(share * quota + self._random.random())):
+                self._search(batch, searched, labels)
+            self._fill(batch, goal)
         elif not self._window or (quota > 0 and not self._search(batch, quota, labels)):
             self._sieve.sift(batch, limits, blind, self._kept, labels)
+
+    def _fill(self, window: Batch, goal: int) -> None:
+        """Keep typical rows, until there are `goal` rows, with each class near its share."""
+        seen, kept = self._runs.counts, self._kept.rows
+        if kept.size < goal:
+            owed = seen / seen.sum() * goal - np.bincount(kept.codes, minlength=len(seen))
+            window = window.take(~np.isin(window.positions, kept.positions))
+            self._keep(window.take(typical_rows(window, goal - kept.size, owed)))
 
     def _limits(self, positions: np.ndarray) -> np.ndarray:
         """How many rows may have been kept by each of these places in the stream."""
@@ -183,9 +209,12 @@ class StreamSelector(OnlineSelector):
         count = kept.size + self._recent.size + window.size
         if work := window_work(self._template, np.bincount(kept.codes), quota, count, width):
             model = for_codes(self._template, labels)
-            rows, seen = self._store(kept, self._recent, window).rows, self._runs.counts
-            found = window_rows(
-                model, rows, kept.size, window.size, seen, quota, work, self._random
-            )
+            rows = self._store(kept, self._recent, window).rows
+            # The kept rows are no fair sample, but may be all that there is of a class.
+            weights = np.full(rows.size, 1e-3)
+            weights[kept.size :] = self._standing(rows.codes[kept.size :], window.size)
+            weights *= error_costs(model, self._runs.counts)[rows.codes]
+            table = Candidates(rows.X, rows.codes, weights, np.arange(count) >= count - window.size)
+            found = window_rows(model, table, kept.size, quota, work, self._random)
             self._keep(rows.take(found))
         return bool(work)

@@ -3,8 +3,7 @@
 import numpy as np
 
 from leansvm.selection.draws import class_ranks
-from leansvm.selection.models import Model, error_costs
-from leansvm.selection.online.batches import Batch
+from leansvm.selection.models import Model
 from leansvm.selection.search.greedy import Candidates, Search, search_costs
 
 _MOST_SWAPS = 4
@@ -18,7 +17,7 @@ def window_work(model: Model, sizes: np.ndarray, quota: int, rows: int, width: f
     """
     pairs = len(sizes) * (len(sizes) - 1) / 2
     if getattr(model, "kernel", None) == "linear":  # Where speed is the reason for the kernel.
-        unit = 1e7 * max(np.clip(width, 10, 200), pairs)
+        unit = 2e7 * max(np.clip(width, 10, 200), pairs)
     else:
         unit = max(2e9, 3e7 * pairs)
     work = min(unit, 3e10) * np.log1p(quota / (20 + sizes.sum()))
@@ -27,32 +26,15 @@ def window_work(model: Model, sizes: np.ndarray, quota: int, rows: int, width: f
 
 
 def window_rows(
-    model: Model,
-    rows: Batch,
-    kept: int,
-    waiting: int,
-    seen: np.ndarray,
-    quota: int,
-    work: float,
-    random: np.random.Generator,
+    model: Model, table: Candidates, kept: int, quota: int, work: float, random: np.random.Generator
 ) -> np.ndarray:
-    """Choose `quota` of the last `waiting` rows, to join the first `kept`.
-
-    `seen` counts the rows of each class in the stream so far.
-    """
-    # Each class weighs what it does in the whole stream, however the stream is ordered.
-    held = np.bincount(rows.codes[kept:], minlength=len(seen)).clip(1)
-    weights = (seen / held)[rows.codes]
-    weights[:kept] = 1e-3  # They are no fair sample, but may be all that there is of a class.
-    weights *= error_costs(model, seen)[rows.codes]
-    table = Candidates(rows.X, rows.codes, weights, np.arange(rows.size) >= rows.size - waiting)
-    found = Search(model, table, work, random).run(
-        np.arange(kept), kept + quota, work / 2, work / 2, _MOST_SWAPS
-    )
+    """Choose `quota` of the movable rows, to join the first `kept`."""
+    search = Search(model, table, work, random)
+    found = search.run(np.arange(kept), kept + quota, work / 2, work / 2, _MOST_SWAPS)
     return np.sort(found[found >= kept])
 
 
-def latest(codes: np.ndarray, count: int) -> np.ndarray:
-    """The places of `count` rows: the last ones of each class, in numbers as even as can be."""
-    ages = class_ranks(codes[::-1])[::-1]
-    return np.sort(np.argsort(ages, kind="stable")[:count])
+def lowest(codes: np.ndarray, keys: np.ndarray, count: int) -> np.ndarray:
+    """The places of `count` rows: each class's lowest keys, in numbers as even as can be."""
+    order = np.argsort(keys)
+    return np.sort(order[np.argsort(class_ranks(codes[order]), kind="stable")[:count]])
