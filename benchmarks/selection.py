@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -11,21 +12,19 @@ import numpy as np
 from joblib import Parallel, delayed
 from sklearn.datasets import make_classification
 
+from benchmarks import rivals
 from benchmarks.contestants import CONTESTANTS
-from benchmarks.every_set import SETS, load_set
+from benchmarks.every_set import load_set
 from benchmarks.runner import best_time
 from benchmarks.tables import Row, table
 from benchmarks.workloads import HIGHS, WORKLOADS, Data, load
 from leansvm import L1SVC, SVC
 from leansvm.files import read
 from leansvm.selection import CompactSelector, DistanceSelector, HingeSelector, StreamSelector
-from leansvm.selection.curves import Point, Trial, usual_budgets
+from leansvm.selection.curves import Trial, usual_budgets
 
 LEVELS = (0.5, 0.65, 0.8, 0.95)
-ORDERS = 10
-SHARES = (0.005, 0.02, 0.05, 0.2)
-MULTIPLIED_SHARE = 0.02
-EVERY_SET_ROWS = 5000
+SEEDS, SMALL_ROWS = 10, 5000
 
 
 def _load(name: str, folder: Path, rows: int | None) -> Data:
@@ -35,7 +34,7 @@ def _load(name: str, folder: Path, rows: int | None) -> Data:
     if name == "MNIST 1 v 7":
         raw = _load("l1-mnist-1v7", folder, rows)
         return raw._replace(X=raw.X / 255, X_test=raw.X_test / 255)
-    return load("linear-mnist-4v9" if name == "MNIST 4 v 9" else name, folder).head(rows)
+    return load(name, folder).head(rows)
 
 
 def side_by_side(job: Callable[..., Any], cases: Iterable[Any], *arguments: Any) -> list[Any]:
@@ -50,10 +49,6 @@ def _logged(job: Callable[..., Any], case: Any, *arguments: Any) -> Any:
     result = job(case, *arguments)
     print(f"  {getattr(case, 'data', case)}: {perf_counter() - start:.0f} s", file=sys.stderr)
     return result
-
-
-def _with_spread(point: Point) -> str:
-    return f"{point.accuracy:.2%} ± {100 * point.spread:.2f}"
 
 
 class Published(NamedTuple):
@@ -118,124 +113,78 @@ def _published(case: Published, folder: Path, rows: int | None) -> tuple[list[Ro
 
 
 class Budgeted(NamedTuple):
-    """A data set, and for each selection its budget and its memory, or None if it is offline."""
+    """A workload, or with `small` a set cut to `SMALL_ROWS` and left in its order."""
 
     data: str
-    selections: tuple[tuple[int, int | None], ...]
+    budget: int
+    small: bool = False
 
 
-LINEAR_COSTS = {"MNIST 1 v 7": 0.1, "MNIST 4 v 9": 0.1, "Gaussian": 1.0}
+LINEAR_COSTS = {"MNIST 1 v 7": 0.1, "Gaussian": 1.0}
 BUDGETED = (
-    Budgeted("mnist", ((1200, None), (3000, None))),
-    Budgeted("letter", ((1500, None),)),
-    Budgeted("ijcnn1", ((500, None),)),
-    Budgeted("a9a", ((330, None),)),
-    Budgeted("MNIST 1 v 7", ((100, 0), (35, 2000), (10, None))),
-    Budgeted("MNIST 4 v 9", ((35, 2000), (20, None))),
-    Budgeted("Gaussian", ((100, 0), (20, 2000), (2, None))),
+    *(Budgeted("mnist", budget) for budget in (3000, 1200)),
+    Budgeted("letter", 1500),
+    Budgeted("ijcnn1", 500),
+    Budgeted("a9a", 330),
+    Budgeted("MNIST 1 v 7", 25),
+    Budgeted("Gaussian", 20),
+    *(
+        Budgeted(name, 100, True)
+        for name in ("letter", "reuters", "shuttle", "bank", "skin", "elec")
+    ),
 )
 
 
 def budgeted(folder: Path, rows: int | None) -> list[str]:
-    lines = [row for part in side_by_side(_budgeted, BUDGETED, folder, rows) for row in part]
     caption = (
-        "The test accuracy of a fresh, unweighted SVC trained on the chosen rows alone. Linear "
-        "models have C=0.1 on MNIST and C=1 on the Gaussians; RBF models have the settings of the "
-        "kernel suite, with gamma resolved on all rows. Streams are the mean ± deviation of "
-        f"{ORDERS} row orders, and random rows of 100 draws for linear models and 5 for RBF."
+        f"The test accuracy of a fresh `SVC` of the chosen rows alone, as the mean ± deviation of "
+        f"{SEEDS} seeds. Whole sets have the settings of the kernel suite, or a linear kernel with "
+        f"C=0.1 (1 v 7) or 1, and are streamed in random order. Sets cut to {SMALL_ROWS:,} rows "
+        "have default settings, and are streamed in the order of their files."
     )
-    lines.sort(key=lambda row: row["Selector"], reverse=True)
+    lines = side_by_side(_budgeted, BUDGETED, folder, rows)
+    if find_spec("vowpalwabbit"):
+        trial, random = _trial(Budgeted("MNIST 1 v 7", 0), folder, rows), np.random.default_rng(0)
+        runs = [rivals.vowpal_wabbit(trial, random.permutation(len(trial.y))) for _ in range(SEEDS)]
+        vectors, accuracy = np.mean(runs, axis=0)
+        caption += (
+            f" On 1 v 7, Vowpal Wabbit's `--ksvm` has {accuracy:.2%} with {vectors:.0f} vectors."
+        )
     return [table("Selection under a budget", caption, lines)]
 
 
-def _budgeted(case: Budgeted, folder: Path, rows: int | None) -> list[Row]:
-    linear = case.data in LINEAR_COSTS
-    settings = (
-        {"kernel": "linear", "C": LINEAR_COSTS[case.data]}
-        if linear
-        else WORKLOADS[case.data].parameters
-    )
-    trial = Trial(SVC(**settings, n_jobs=1), *_load(case.data, folder, rows))
-    return [
-        {
-            "Selector": "Compact" if memory is None else f"Stream, memory={memory}",
-            "Data": f"{case.data}, {'linear' if linear else 'RBF'}",
-            "All-rows accuracy": trial.all_rows.accuracy,
-            "Budget": f"{budget:,}",
-            "Random accuracy": _with_spread(trial.random(100 if linear else 5)(budget)),
-            "Accuracy": trial.compact()(budget).accuracy
-            if memory is None
-            else _with_spread(_over_orders(trial, budget, memory)),
-        }
-        for budget, memory in case.selections
-    ]
+def _trial(case: Budgeted, folder: Path, rows: int | None, n_jobs: int | None = 1) -> Trial:
+    if case.small:
+        return Trial(SVC(n_jobs=n_jobs), *load_set(case.data, folder, rows or SMALL_ROWS))
+    if case.data in LINEAR_COSTS:
+        settings = {"kernel": "linear", "C": LINEAR_COSTS[case.data]}
+    else:
+        settings = WORKLOADS[case.data].parameters
+    return Trial(SVC(**settings, n_jobs=n_jobs), *_load(case.data, folder, rows))
 
 
-def _over_orders(trial: Trial, budget: int, memory: int) -> Point:
-    scores = []
-    for seed in range(ORDERS):
-        order = np.random.default_rng(seed).permutation(len(trial.y))
-        selector = StreamSelector(trial.estimator, budget, memory=memory, random_state=seed)
-        kept = selector.fit(trial.X[order], trial.y[order]).sample_indices_
-        scores.append(trial.score(order[kept]).accuracy)
-    return Point(budget, np.mean(scores), np.std(scores))
+def _budgeted(case: Budgeted, folder: Path, rows: int | None) -> Row:
+    trial = _trial(case, folder, rows)
+    size, budget = len(trial.y), min(case.budget, len(trial.y) // 2)
 
+    def streamed(trial: Trial, count: int, seed: int) -> np.ndarray:
+        order = np.arange(size) if case.small else np.random.default_rng(seed).permutation(size)
+        selector = StreamSelector(trial.estimator, count, random_state=seed)
+        return order[selector.fit(trial.X[order], trial.y[order]).sample_indices_]
 
-def every_set(folder: Path, rows: int | None) -> list[str]:
-    rows = rows or EVERY_SET_ROWS
-    results = side_by_side(_against_random, SETS, folder, rows)
-    shares, multiples = (
-        [row for part in parts for row in part] for parts in zip(*results, strict=True)
-    )
-    return [
-        table(
-            "Selection on every set",
-            f"Default settings: automatic scaling and SVC(). At most {rows:,} training rows and as "
-            "many test rows, drawn at random and left in their order. A set without test rows "
-            "gives up a quarter: its last if it is a stream. Random rows are the mean ± deviation "
-            "of 10 draws, and each selector runs once. A result more than two deviations below "
-            "random rows is in bold. Budgets below the number of classes are left out.",
-            shares,
-        ),
-        table(
-            "Selection against more random rows",
-            f"The same runs at a budget of {MULTIPLIED_SHARE:.0%}. StreamSelector stands beside "
-            "twice as many random rows, and CompactSelector beside four times as many.",
-            multiples,
-        ),
-    ]
+    def compact(trial: Trial, count: int, seed: int) -> np.ndarray:
+        selector = CompactSelector(trial.estimator, count, random_state=seed)
+        return selector.fit(trial.X, trial.y).sample_indices_
 
-
-def _against_random(name: str, folder: Path, rows: int) -> tuple[list[Row], list[Row]]:
-    trial = Trial(SVC(n_jobs=1), *load_set(name, folder, rows))
-    random, stream, compact = trial.random(10), trial.stream(), trial.compact()
-
-    def beside(point: Point, baseline: Point) -> str:
-        behind = point.accuracy < baseline.accuracy - 2 * baseline.spread - 1e-12
-        return f"**{point.accuracy:.2%}**" if behind else f"{point.accuracy:.2%}"
-
-    shares, multiples = [], []
-    for share in SHARES:
-        if (budget := int(share * len(trial.y))) < len(trial.classes):
-            continue
-        start = {
-            "Data": name,
-            "All-rows accuracy": trial.all_rows.accuracy,
-            "Budget": f"{budget:,} ({share:.1%})",
-        }
-        same = random(budget)
-        line = {"Stream": beside(stream(budget), same), "Compact": beside(compact(budget), same)}
-        shares.append(start | {"Random": _with_spread(same)} | line)
-        if share == MULTIPLIED_SHARE:
-            twice, fourfold = random(2 * budget), random(4 * budget)
-            line = {
-                "Stream": beside(stream(budget), twice),
-                "Random, twice": _with_spread(twice),
-                "Compact": beside(compact(budget), fourfold),
-                "Random, four times": _with_spread(fourfold),
-            }
-            multiples.append(start | line)
-    return shares, multiples
+    ways = {"Stratified": rivals.stratified, "Medoids": rivals.medoids}
+    ways |= {"Uncertainty": rivals.uncertain, "Stream": streamed, "Compact": compact}
+    line = {"Data": case.data, "Kept": f"{budget:,} of {size:,}"}
+    line["All rows' accuracy"] = trial.all_rows.accuracy
+    for name, way in ways.items():
+        scores = [trial.score(way(trial, budget, seed)).accuracy for seed in range(SEEDS)]
+        line[name] = f"{np.mean(scores):.2%} ± {100 * np.std(scores):.2f}"
+        print(f"  {case.data}, {budget}, {name}: {line[name]}", file=sys.stderr)
+    return line
 
 
 def speed(folder: Path, rows: int | None) -> list[str]:
@@ -252,16 +201,15 @@ def speed(folder: Path, rows: int | None) -> list[str]:
     solvers = [CONTESTANTS[name]({"alpha": 0.03}) for name in HIGHS]
     highs = min(best_time(partial(solver.fit, solver.convert(X, y))) for solver in solvers)
 
-    X, y, _, _ = _load("mnist", folder, rows)
-    budget = max(len(y) // 50, 10)
-    compact = fit_time(CompactSelector(SVC(C=10), budget, random_state=0), X, y)
-    full = fit_time(SVC(C=10), X, y)
+    lines = [versus("HingeSelector, L1SVC, MNIST 1 v 7", hinge, "HiGHS on the whole dual", highs)]
+    for case in BUDGETED[1:5] + BUDGETED[7:11:3]:
+        trial = _trial(case, folder, rows, None)
+        budget, data = min(case.budget, len(trial.y) // 2), (trial.X, trial.y)
+        compact = fit_time(CompactSelector(trial.estimator, budget, random_state=0), *data)
+        job = f"CompactSelector, {budget:,} of {len(trial.y):,} rows of {case.data}"
+        lines.append(versus(job, compact, "a fit of all rows", fit_time(trial.estimator, *data)))
 
     X, y = make_classification(rows or 1_000_000, 10, n_informative=5, random_state=0)
-    lines = [
-        versus("HingeSelector, L1SVC, MNIST 1 v 7", hinge, "HiGHS on the whole dual", highs),
-        versus(f"CompactSelector, {budget:,} rows of MNIST", compact, "a fit of all rows", full),
-    ]
     for memory in (0, 2000):
         selector = StreamSelector(SVC(kernel="linear"), 100, memory=memory, random_state=0)
         time = fit_time(selector, X, y)
@@ -274,6 +222,5 @@ def speed(folder: Path, rows: int | None) -> list[str]:
 PARTS = {
     "selection-published": published,
     "selection-budgeted": budgeted,
-    "selection-every-set": every_set,
     "selection-speed": speed,
 }

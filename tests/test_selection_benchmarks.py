@@ -1,14 +1,15 @@
 """The selection suite's data preparation, and its tables on small cases."""
 
 import gzip
-import re
 
 import numpy as np
 import pytest
-from joblib import parallel_config
+from sklearn.datasets import make_blobs
 
-from benchmarks import selection
+from benchmarks import rivals, selection
 from benchmarks.every_set import load_set
+from leansvm import SVC
+from leansvm.selection.curves import Trial
 
 
 @pytest.fixture
@@ -28,9 +29,15 @@ def test_a_stream_stays_in_order_and_is_tested_on_its_end(folder):
     assert X[:, :2].mean(axis=0) == pytest.approx([0, 0])
 
 
-def test_every_budget_with_room_for_the_classes_gets_a_line(folder, monkeypatch):
-    monkeypatch.setattr(selection, "SETS", ["elec"])
-    with parallel_config("sequential"):
-        shares, multiples = selection.every_set(folder, 100)
-    assert re.findall(r"\| (\d+) \(", shares) == ["2", "5", "20"]
-    assert multiples.count("| elec |") == 1
+def test_every_way_gets_a_figure(folder, monkeypatch):
+    monkeypatch.setattr(selection, "SEEDS", 2)
+    line = selection._budgeted(selection.Budgeted("elec", 10, True), folder, 100)
+    assert line["Kept"] == "10 of 100" and line["Compact"] == "100.00% ± 0.00"
+    assert sum("±" in str(cell) for cell in line.values()) == 5
+
+
+@pytest.mark.parametrize("way", [rivals.stratified, rivals.medoids, rivals.uncertain])
+def test_a_rival_keeps_distinct_rows_of_every_class(way):
+    X, y = make_blobs([300, 60, 3], random_state=0)
+    rows = way(Trial(SVC(), X, y, X, y), 20, 0)
+    assert len(set(rows)) == 20 and set(y[rows]) == {0, 1, 2}

@@ -1,5 +1,6 @@
 """The best rows that a search finds in a whole table."""
 
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -28,26 +29,44 @@ _MOST_SWAPS = 150
 _MOST_HELD_OUT = 20_000
 
 
-def compact_rows(
-    model: Model, source: Source, budget: int, effort: float, random: np.random.Generator
-) -> np.ndarray:
-    """Choose `budget` rows. The model is as `Search` needs it."""
-    places = np.sort(source.draw(max(_POOL, 5 * budget), random))
-    if budget >= len(places):
-        return places
-    (X, codes), pool = source.take(places), np.arange(len(places))
-    costs, ranked = error_costs(model, source.sizes), None
-    teacher = clone(model).fit(X, codes)
-    support = teacher.support_
-    if budget >= _LARGE_BUDGET and isinstance(model, SVC) and len(support) > 1.5 * budget:
-        strengths = np.sum(as_dense(teacher.dual_coef_) ** 2, axis=0)
-        ranked = support[np.argsort(-strengths, kind="stable")]
-    elif len(clean := _without_noise(teacher, X, codes, pool, support)) > 1.5 * budget:
-        pool = clean
-    work = effort * _work(X, len(support), len(costs), budget)
-    return places[
-        _RowSearch(model, X, codes, costs, pool, work, random, ranked).choose(budget, work)
-    ]
+class Compactor:
+    """Chooses rows for budgets up to `largest`. The model is as `Search` needs it."""
+
+    def __init__(
+        self, model: Model, source: Source, largest: int, random: np.random.Generator
+    ) -> None:
+        self._model, self._costs = model, error_costs(model, source.sizes)
+        self._places = np.sort(source.draw(max(_POOL, 5 * largest), random))
+        self._X, self._codes = source.take(self._places)
+        self.largest = max(largest, _POOL // 5)
+
+    @cached_property
+    def _teacher(self) -> Model:
+        return clone(self._model).fit(self._X, self._codes)
+
+    @cached_property
+    def _clean(self) -> np.ndarray:
+        every, teacher = np.arange(len(self._codes)), self._teacher
+        return _without_noise(teacher, self._X, self._codes, every, teacher.support_)
+
+    def rows(self, budget: int, effort: float, random: np.random.Generator) -> np.ndarray:
+        if budget >= len(self._places):
+            return self._places
+        pool, ranked, support = np.arange(len(self._codes)), None, self._teacher.support_
+        if (
+            budget >= _LARGE_BUDGET
+            and isinstance(self._teacher, SVC)
+            and len(support) > 1.5 * budget
+        ):
+            strengths = np.sum(as_dense(self._teacher.dual_coef_) ** 2, axis=0)
+            ranked = support[np.argsort(-strengths, kind="stable")]
+        elif len(self._clean) > 1.5 * budget:
+            pool = self._clean
+        work = effort * _work(self._X, len(support), len(self._costs), budget)
+        search = _RowSearch(
+            self._model, self._X, self._codes, self._costs, pool, work, random, ranked
+        )
+        return self._places[search.choose(budget, work)]
 
 
 def fewest_rows(
@@ -208,4 +227,4 @@ class CompactSelector(WholeSelector):
         if self.budget is None:
             return fewest_rows(model, source, self.tolerance, self.effort, random)
         budget = rows_allowed(self.budget, int(source.sizes.sum()), len(self.classes_))
-        return compact_rows(model, source, budget, self.effort, random)
+        return Compactor(model, source, budget, random).rows(budget, self.effort, random)

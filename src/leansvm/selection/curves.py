@@ -14,12 +14,18 @@ from leansvm.estimators.metrics import Answers, Judge
 from leansvm.model.matrices import RowsLike
 from leansvm.model.metric import Metric
 from leansvm.selection.base import rows_allowed, selector_named
+from leansvm.selection.compact import Compactor
 from leansvm.selection.distance import DistanceSelector
+from leansvm.selection.draws import generator
 from leansvm.selection.hinge import HingeSelector
 from leansvm.selection.models import Model, resolved
 from leansvm.selection.random import random_rows
+from leansvm.selection.search.trials import for_codes
+from leansvm.selection.whole import InMemory
 
 _HINGE_BATCH = 32
+# Where each point costs a whole selection, the search for rows needed stops at this share.
+_COSTLY = 0.25
 
 
 class Point(NamedTuple):
@@ -182,9 +188,20 @@ class Trial:
 
         return self._curve(measure, resolution=0.05)
 
-    def compact(self) -> Curve:
-        """The curve of `CompactSelector`."""
-        return self.budgeted("compact")
+    def compact(self, effort: float = 1.0) -> Curve:
+        """The curve of `CompactSelector`. All its points share one model of all rows."""
+        source = InMemory(self.X, check.encode_labels(self._codes, np.ones(len(self.y)), None))
+        model = for_codes(self.estimator, self.classes)
+        compactor = Compactor(model, source, 0, generator(self.random_state))
+
+        def measure(count: int) -> Point:
+            random = generator(self.random_state)
+            own = (
+                compactor if count <= compactor.largest else Compactor(model, source, count, random)
+            )
+            return self.score(np.sort(own.rows(count, effort, random)))
+
+        return self._curve(measure, _COSTLY)
 
     def stream(self) -> Curve:
         """The curve of `StreamSelector`, on the rows in their order."""
@@ -226,8 +243,7 @@ class Trial:
             settings = self.estimator, count, len(self.classes), self.random_state
             return self.score_selector(selector_named(method, *settings))
 
-        # Each point costs a whole selection, so the search for rows needed stops early.
-        return self._curve(measure, resolution=0.25)
+        return self._curve(measure, _COSTLY)
 
     def _curve(self, measure: Callable[[int], Point], resolution: float = 0.0) -> Curve:
         size, classes = len(self.y), len(self.classes)

@@ -1,5 +1,6 @@
 """What selectors ask of an estimator: settled parameters, and the margins of rows."""
 
+import warnings
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -18,6 +19,9 @@ type Model = SVC | L1SVC | LinearSVC
 
 #: Chosen rows are no fair sample, so up to this many of all rows calibrate their model.
 CALIBRATING = 20_000
+
+# Selectors and hubs fit few rows of many classes. A local filter would not be thread-safe.
+warnings.filterwarnings("ignore", "The number of unique classes is greater", module="leansvm")
 
 _ESTIMATOR = check.Rule(
     lambda value: (

@@ -1,7 +1,6 @@
 """The hub's fits: the exact model of its rows, and its advice to the sensors."""
 
 import logging
-import warnings
 from collections import deque
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,8 +32,6 @@ ADVISING_ROWS = 8192
 _FEW = 500
 
 log = logging.getLogger("leansvm.fleet")
-# A hub's first rows are one of each class. A local filter would not be thread-safe.
-warnings.filterwarnings("ignore", "The number of unique classes is greater than 50%")
 
 
 def as_pipeline(estimator: Any) -> Pipeline:

@@ -19,7 +19,7 @@ def window_work(model: Model, sizes: np.ndarray, quota: int, rows: int, width: f
     if getattr(model, "kernel", None) == "linear":  # Where speed is the reason for the kernel.
         unit = 2e7 * max(np.clip(width, 10, 200), pairs)
     else:
-        unit = max(2e9, 3e7 * pairs)
+        unit = max(1e9, 2e7 * pairs)
     work = min(unit, 3e10) * np.log1p(quota / (20 + sizes.sum()))
     costs = search_costs(model, sizes, rows, width)
     return work if work > 2 * costs.fit + costs.setup + 3 * quota * costs.trial else 0.0

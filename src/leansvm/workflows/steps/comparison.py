@@ -20,8 +20,10 @@ from leansvm.workflows.steps.trials import make_trial, plan_for, with_test_rows
 LARGEST_BUDGET = 500
 # The hinge rule refits for each kept row, so a pass of a sweep stops at this many rows, divided
 # by the count of binary problems that a row takes part in. A sweep that was not asked for
-# stops at the largest usual budget.
-SWEEP_ROWS = 2500
+# stops sooner.
+SWEEP_ROWS, _UNASKED_ROWS = 2500, 200
+# A dozen searches at this effort take about as long as three at the usual one.
+_EFFORT = 0.25
 
 
 def measure(data: Dataset, options: CompareOptions) -> dict[str, Any]:
@@ -89,12 +91,14 @@ def _curve(trial: Trial, method: str, options: CompareOptions, largest: int) -> 
         return trial.hinge(_threshold(options), largest)
     if method == "random":
         return trial.random(options.repeats)
+    if method == "compact":
+        return trial.compact(_EFFORT)
     return trial.distance() if method == "distance" else trial.budgeted(method)
 
 
 def _sweeps(trial: Trial, options: CompareOptions) -> dict[str, Any]:
     classes = len(trial.classes)
-    rows = SWEEP_ROWS if options.thresholds or options.alphas else LARGEST_BUDGET
+    rows = SWEEP_ROWS if options.thresholds or options.alphas else _UNASKED_ROWS
     limit = max(rows // (classes - 1), 2 * classes)
 
     def hinge(threshold: float, estimator: BaseEstimator = None) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 
 from leansvm.files import Dataset
 from leansvm.files.labels import as_classes
+from leansvm.model.matrices import as_dense
 from leansvm.selection.curves import Trial
 from leansvm.selection.random import random_rows
 from leansvm.words import note
@@ -19,6 +20,8 @@ from leansvm.workflows.steps.weighing import settled
 
 # So many rows show well enough whether a class needs weights.
 _WEIGHED_ROWS = 30_000
+# A trial takes thousands of small sets of rows, which costs more from a narrow sparse matrix.
+_NARROW, _DENSE_CELLS = 150, 10_000_000
 
 
 def plan_for(options: ValidationOptions, data: Dataset) -> models.Plan:
@@ -55,6 +58,8 @@ def with_test_rows(data: Dataset) -> Dataset:
 def make_trial(data: Dataset, preparation: Pipeline, plan: models.Plan, seed: int) -> Trial:
     """A trial on the training and test rows, after a preparation fitted to the training rows."""
     assert data.y is not None and data.test is not None and data.test.y is not None
-    train = preparation.transform(data.X), data.y
-    test = preparation.transform(data.test.X), as_classes(data.test.y, np.unique(data.y))
-    return Trial(estimator_for(plan, data), *train, *test, seed, *plan.aim.judge)
+    X, X_test = preparation.transform(data.X), preparation.transform(data.test.X)
+    if max(X.shape[0], X_test.shape[0]) * X.shape[1] <= _DENSE_CELLS and X.shape[1] <= _NARROW:
+        X, X_test = as_dense(X), as_dense(X_test)
+    y_test = as_classes(data.test.y, np.unique(data.y))
+    return Trial(estimator_for(plan, data), X, data.y, X_test, y_test, seed, *plan.aim.judge)
