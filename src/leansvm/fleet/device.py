@@ -168,7 +168,7 @@ class Bits:
         self.fields(model, MODEL + " frame:grid of_vectors:grid of_weights:grid")
         model["labels"] = self.each(model.get("labels"), self.label)
         for name in "vectors", "weights":
-            grid = model["of_" + name]
+            grid = model.pop("of_" + name) if keep else model["of_" + name]
             convert = keep or (lambda cells, width: cells)
             code = lambda row: convert(self.row(row, grid), grid[0])  # noqa: B023, E731
             model[name] = self.each(model.get(name), code)
@@ -321,6 +321,10 @@ class Device:
     def __init__(
         self, path: str, send: Any, receive: Any, budget: int, period: int = 86400, **more: Any
     ) -> None:
+        if hasattr(
+            gc, "threshold"
+        ):  # If garbage fills MicroPython's heap, what lasts splinters it.
+            gc.threshold(3000)
         self.path, self.send, self.receive = path, send, receive
         self.clock, self.needy = more.get("clock", time.time), more.get("predicts")
         self.longest, self.draw = more.get("max_message", 1000), Draw()
@@ -330,7 +334,7 @@ class Device:
         except OSError:
             self.own = {"stream": getrandbits(29), "start": 0, "width": 0, "grid": "", "model": ""}
         self.purse = Purse(budget, period, more.get("overhead", 32), self.own.get("purse"))
-        self.known: set = set()
+        self.known: dict = {}  # Each label under itself, so that rows share one copy.
         self.position, self.cost, self.queued = self.own["start"], 0.0, 0.0
         self.session = self.guided = self.judged = self.wrong = 0
         self.waiting, self.batch, self.pause, self.since = 0, 0, 0, self.clock()
@@ -368,7 +372,7 @@ class Device:
         self.position, self.own["width"] = max(self.position, row[0] + 1), len(row[2])
         self.queued, self.waiting = self.queued + size, self.waiting + 1
         self.cost += (size - self.cost) / min(self.waiting, 30)
-        self.known.add(row[1])
+        self.known.setdefault(row[1], row[1])
         return size
 
     def learn(self, reply: dict) -> None:
@@ -377,7 +381,6 @@ class Device:
                 self.own[name] = hexlify(reply["new_" + name]).decode()
         self.model: Any = None
         self.grid: Any = None
-        gc.collect()  # What lasts must not be strewn among garbage, or a small heap splinters.
         grid, model = unhexlify(self.own["grid"]), unhexlify(self.own["model"])
         self.tags = {"grid": tag_of(grid), "model": tag_of(model)}
         self.grid, self.model = grid and Bits(grid).grid(0), model and Bits(model).model({}, _dense)
@@ -451,9 +454,9 @@ class Device:
         rows, start, total = [], self.own["start"], 0
         for position, label, row in self.queue():
             values, size = self.packed(row)
-            rows.append((position, label, values, 0))
+            rows.append((position, self.known[label], values, 0))
             total += size
-            if total > self.longest or len(rows) > self.longest // 8:
+            if total > self.longest or len(rows) > self.longest // 16:
                 break
         span = rows[-1][0] + 1 - start if rows else 0
         found = {"kind": REPORT, "session": self.session, "start": start, "span": span}

@@ -106,7 +106,7 @@ class Adviser:
         latest = X[-30:]
         exact = 2 + sum(map(len, pack_rows(latest))) / latest.shape[0]
         if demand.lossy and len(y) >= first_rows(X.shape[1]):
-            self._renew_grid(X[:: len(y) // _SAMPLE + 1], latest, scaler, demand.open_ended)
+            self._renew_grid(X[:: len(y) // _SAMPLE + 1], latest, scaler, demand)
         sizes = exact, row_bytes(self._grid, latest) + 0.3 if self._grid else exact
         found = Advice(written(self._grid) if self._grid else b"", sizes=sizes)
         if fitted is None:
@@ -143,7 +143,7 @@ class Adviser:
         return found._replace(model=model, worth=float(worth))
 
     def _renew_grid(
-        self, X: sparse.csr_array, latest: sparse.csr_array, scaler: AutoScaler, open_ended: bool
+        self, X: sparse.csr_array, latest: sparse.csr_array, scaler: AutoScaler, demand: Demand
     ) -> None:
         width, rows = X.shape[1], as_dense(X) if X.shape[1] <= NARROW else None
         units: Any
@@ -155,7 +155,9 @@ class Adviser:
         else:
             # A column that has not varied yet may well do so by a little.
             units = np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0), np.abs(rows[0]) / 16)
-            units, coarsest = units * ((rows != 0) & (rows != 1)).any(axis=0), _COARSEST
+            units = units * ((rows != 0) & (rows != 1)).any(axis=0)
+            # Neighbours in time are rounded the same way, so their errors do not cancel.
+            coarsest = _COARSEST / (4 if demand.serial else 1)
         fineness = coarsest / 2
         if self._fitted is not None:
             shaken = X.copy()
@@ -169,7 +171,7 @@ class Adviser:
             fineness *= _ROW_ERROR / (math.sqrt(np.mean((after - before)[near] ** 2)) + 1e-9)
         steps = units * float(np.clip(fineness, _FINEST, coarsest))
         steps = steps if np.ndim(steps) else fitting_step(X.data, steps)
-        new, old = grid_for(X, steps, open_ended), self._grid
+        new, old = grid_for(X, steps, demand.open_ended), self._grid
         if old is None or old[0] != width or len(old[2]) != len(new[2]):
             self._grid = new
             return
