@@ -12,8 +12,12 @@ from typing import Any
 
 from leansvm.cli import main
 
+# NumPy scores this much in less time than it takes to load compiled code.
+_PLAIN_WORK = 4e7
 # SciPy and scikit-learn import these for functions that a plain fit or prediction never calls.
 _RARELY_USED = "numpy.f2py", "numpy.testing", "scipy.stats"
+# The packages whose imports have no effect that they rely on. Those of Numba fill registries.
+_LAZY = "joblib", "leansvm", "scipy", "sklearn"
 
 
 class _Deferred(ModuleType):
@@ -29,7 +33,10 @@ class _Deferred(ModuleType):
 
 
 def defer_imports() -> None:
-    """Put off the import of the modules that are rarely used."""
+    """Put off the import of the modules that are rarely used and, from Python 3.15 on, of most."""
+    if sys.version_info >= (3, 15):
+        sys.set_lazy_imports_filter(lambda importer, *_: str(importer).partition(".")[0] in _LAZY)
+        sys.set_lazy_imports("all")
     for name in _RARELY_USED:
         if name not in sys.modules:
             module, (parent, _, child) = _Deferred(name), name.rpartition(".")
@@ -44,6 +51,9 @@ def run() -> None:
     gc.set_threshold(100_000)
     if sys.argv[1:2] in (["train"], ["predict"], ["inspect"]) and "--help" not in sys.argv:
         defer_imports()
+        import_module("leansvm.kernels.plain").Plain.allowance = _PLAIN_WORK * (
+            sys.argv[1] == "predict"
+        )
     # Leaving by an exception removes drafts and temporary files.
     for name in {"SIGTERM", "SIGHUP"} & {*dir(signal)}:
         if signal.getsignal(getattr(signal, name)) is signal.SIG_DFL:

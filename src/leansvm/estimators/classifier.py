@@ -1,5 +1,8 @@
 """What the kernel classifiers share: binary problems from many classes."""
 
+# To evaluate annotations would import the solvers, which a prediction does not need.
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 

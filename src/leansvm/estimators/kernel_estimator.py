@@ -24,7 +24,9 @@ from leansvm.model.kernel import Kernel
 from leansvm.model.machine import Machine
 from leansvm.model.matrices import Matrix, as_dense, is_sparse, well_formed
 from leansvm.solvers.problem import Status
-from leansvm.solvers.tiny import TINY
+
+# Up to so many vectors, scores in float64 cost next to nothing.
+_FEW_VECTORS = 200
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -170,7 +172,7 @@ class KernelEstimator(BaseEstimator):
             check_is_fitted(self, "support_")
         X = well_formed(X) if callable(self.kernel) else check.rows_to_score(self, X, compact=True)
         if not (prepared := self.__dict__.setdefault("_prepared", [])):
-            error = 0.0 if len(self.support_) <= TINY else self._tolerance()
+            error = 0.0 if len(self.support_) <= _FEW_VECTORS else self._tolerance()
             prepared.append(Scorer(self._machine(), error, signed=is_outlier_detector(self)))
         return prepared[0](X, Team(thread_count(self.n_jobs)), finish, leeway)
 

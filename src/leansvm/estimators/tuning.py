@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import rankdata
+from scipy import stats
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
@@ -200,7 +200,7 @@ class SVCCV(ClassifierMixin, BaseEstimator):
             means, self.n_splits_ = table.mean(axis=1), table.shape[1]
             results |= {f"split{fold}_test_{name}": column for fold, column in enumerate(table.T)}
             results[f"mean_test_{name}"], results[f"std_test_{name}"] = means, table.std(axis=1)
-            results[f"rank_test_{name}"] = rankdata(
+            results[f"rank_test_{name}"] = stats.rankdata(
                 np.where(np.isnan(means), np.inf, -means), "min"
             )
         self.cv_results_, self.multimetric_ = results, [*scores] != ["score"]

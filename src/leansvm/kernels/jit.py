@@ -103,7 +103,9 @@ class _Notice(event.Listener):
     cached = True
 
     def on_start(self, started: event.Event) -> None:
-        if started.data["dispatcher"].__module__.startswith("leansvm."):
+        if (name := started.data["dispatcher"].__module__).startswith("leansvm."):
+            for each in list(vars(module := sys.modules[name])):
+                getattr(module, each)  # Numba cannot see through a lazy import.
             _say(
                 "compiling for this processor" + ("; later runs skip this." if self.cached else ".")
             )

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from leansvm.kernels.columns import COARSE, DOUBLE, SINGLE, Columns, interleave
 from leansvm.kernels.gram import apply, lines, prepared, single_weights
+from leansvm.kernels.plain import Plain
 from leansvm.kernels.rounding import (
     CAUTION,
     error_bounds,
@@ -103,6 +104,8 @@ class Scorer:
             return np.zeros((X.shape[0] if hasattr(X, "shape") else len(X), weights.shape[1]))
         if callable(kernel.name):
             return called(kernel, X, self.machine.vectors) @ weights
+        if Plain.allowance > 0 and Plain.takes(self.machine, X):
+            return Plain.sums(self.machine, X)
         if weights.shape[1] > _MANY_OUTPUTS:
             return self._many_outputs(X, team)
         expansion = self._expansion

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from scipy.stats import spearmanr
 
 from leansvm.estimators.fitting.folds import Splitter
 from leansvm.files import Dataset, Table
@@ -63,7 +62,13 @@ def follows(values: np.ndarray, times: np.ndarray) -> bool:
     for own in values, -values:
         if (np.diff(own[np.lexsort((own, times))]) >= 0).all():
             return True
-    return bool(abs(spearmanr(values, times).statistic) > _FOLLOWS)
+    return bool(abs(np.corrcoef(_ranks(values), _ranks(times))[0, 1]) > _FOLLOWS)
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Ties share their mean rank. scipy.stats would take longer to import than a small fit."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - counts / 2)[places]
 
 
 def with_copies_grouped(data: Dataset, quiet: bool = False) -> Dataset:
