@@ -171,3 +171,24 @@ import numpy, scipy.stats
 from scipy.stats import rankdata
 numpy.testing.assert_equal(scipy.stats.rankdata([5, 3]), rankdata([2, 1]))
 """)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "sigmoid"])
+def test_a_small_prediction_loads_no_compiled_code_and_gives_the_same_scores(tmp_path, kernel):
+    X, y = make_classification(150, 5, n_informative=3, n_classes=3, random_state=0)
+    model = SVC(kernel=kernel, coef0=0.5).fit(X, y)
+    leansvm.save(model, tmp_path / "model")
+    np.savez(tmp_path / "rows.npz", X=X)
+    arguments = ["predict", f"{tmp_path}/model", f"{tmp_path}/rows.npz", "--scores"]
+    done = run(f"""
+import atexit, sys
+from leansvm.cli.startup import run
+late = "numba" if sys.version_info >= (3, 15) else "numba.np.arraymath"
+atexit.register(lambda: print({{late, "scipy.stats._stats_py"}} & {{*sys.modules}}))
+sys.argv[1:] = {arguments}
+run()
+""")
+    _, *lines, loaded = done.stdout.splitlines()
+    assert loaded == "set()"
+    scores = np.loadtxt(lines, delimiter=",")[:, 1:]
+    np.testing.assert_allclose(scores, model.decision_function(X), atol=1e-5)

@@ -335,3 +335,40 @@ def test_reading_loads_neither_pandas_nor_scikit_learn(write):
     )
     path = write(CLEAN + HEADLESS * 3000)
     assert subprocess.check_output([sys.executable, "-c", script, path], text=True) == "\n"
+
+
+@pytest.mark.parametrize("units", ["m²,,,", "[kg],-,date,", "°C,name,d,"])
+def test_a_row_of_units_is_skipped(write, units):
+    header, _, rest = CLEAN.partition("\n")
+    data, clean = read(write(f"{header}\n{units}\n{rest}")), read(write(CLEAN))
+    assert any("units" in note for note in data.notes) and data.y.tolist() == clean.y.tolist()
+    np.testing.assert_array_equal(data.X.columns["size"], clean.X.columns["size"])
+
+
+def test_a_first_row_with_a_stray_word_is_not_taken_for_units(write):
+    with pytest.raises(ValueError, match=r"line 2.*'broken'"):
+        read(write("size,kind\nbroken,no\n" + "1.5,yes\n2.5,no\n" * 20))
+
+
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_a_very_wide_table_is_read_as_a_narrow_one(write, monkeypatch, separator):
+    columns = [
+        ["1.5", "-2e3", "", "NA"],
+        ["3", "4", "007", "5"],
+        ["a", "b", " a", ""],
+        ["2024-01-31", "", "2024-02-13 10:00", "2024-03-04"],
+        ["1", "2", "3", "4.25"],
+        ["no", "yes", "no", "yes"],
+    ]
+    text = "\n".join(map(separator.join, ["abcdef", *list(zip(*columns, strict=True)) * 12]))
+    path = write(text.replace(".", ",") if separator == ";" else text)
+    narrow = read(path).X
+    monkeypatch.setattr("leansvm.files.tables.text._WIDE", 0)
+    monkeypatch.setattr("leansvm.files.tables.text._PLANNING", 1000)
+    monkeypatch.delattr("leansvm.files.tables.text.TextFile._load")
+    for name, column in read(path).X.columns.items():
+        own = [
+            each if isinstance(each, np.ndarray) else each.values[each.codes]
+            for each in (column, narrow.columns[name])
+        ]
+        np.testing.assert_array_equal(*own, strict=True)

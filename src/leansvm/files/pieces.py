@@ -23,7 +23,7 @@ LONG = 2**28
 _BYTES, _LEAST_ROWS, _MOST_ROWS = 2**24, 2000, 100_000
 
 
-class Piece(NamedTuple):
+class Extract(NamedTuple):
     content: bytes
     rows: int
 
@@ -31,10 +31,10 @@ class Piece(NamedTuple):
 class LongFile(Protocol):
     """Each method passes over the whole file."""
 
-    def sample(self, random: np.random.Generator) -> tuple[Piece, int]:
+    def sample(self, random: np.random.Generator) -> tuple[Extract, int]:
         """Random rows in their order, and the count of all rows."""
 
-    def pieces(self) -> Iterator[Piece]:
+    def pieces(self) -> Iterator[Extract]:
         """All rows."""
 
 
@@ -84,31 +84,31 @@ class _Lines[Text: (str, bytes)]:
         self._join: Callable[[Iterable[Text]], bytes] = join
         self._step = _rows_at_once(np.mean([1, *map(len, islice(rows(), 100))]))
 
-    def sample(self, random: np.random.Generator) -> tuple[Piece, int]:
+    def sample(self, random: np.random.Generator) -> tuple[Extract, int]:
         held, keys, count = np.empty(0, object), np.empty(0), 0
         for batch in batched(self._rows(), self._step, strict=False):
             held = np.append(held, np.array(batch, object))
             keys, count = np.append(keys, random.random(len(batch))), count + len(batch)
             lowest = np.sort(np.argsort(keys)[: self._step])
             held, keys = held[lowest], keys[lowest]
-        return Piece(self._join(held), len(held)), count
+        return Extract(self._join(held), len(held)), count
 
-    def pieces(self) -> Iterator[Piece]:
+    def pieces(self) -> Iterator[Extract]:
         for batch in batched(self._rows(), self._step, strict=False):
-            yield Piece(self._join(batch), len(batch))
+            yield Extract(self._join(batch), len(batch))
 
 
 class _Parquet:
     def __init__(self, files: list[ParquetFile]) -> None:
         self._files, self._step = files, _rows_at_once(8 * len(files[0].names))
 
-    def sample(self, random: np.random.Generator) -> tuple[Piece, int]:
+    def sample(self, random: np.random.Generator) -> tuple[Extract, int]:
         count = sum(file.count() for file in self._files)
         rows = np.sort(random.choice(count, min(count, self._step), replace=False))
-        return Piece(parquet_excerpt(self._files, rows), len(rows)), count
+        return Extract(parquet_excerpt(self._files, rows), len(rows)), count
 
-    def pieces(self) -> Iterator[Piece]:
+    def pieces(self) -> Iterator[Extract]:
         for file in self._files:
             for start in range(0, count := file.count(), self._step):
                 stop = min(start + self._step, count)
-                yield Piece(file.between(start, stop), stop - start)
+                yield Extract(file.between(start, stop), stop - start)

@@ -152,14 +152,12 @@ class Bits:
     def rows(self, rows: Any, start: int, grid: Any) -> list:
         labels = self.each(list({row[1] for row in rows or ()}), self.label)
         size, found = len(bin(len(labels) * 2 - 1)) - 3, []
-        for k in range((labels and self.whole(len(rows or ()))) or 0):
-            position, label, values = rows[k][:3] if rows else (start, labels[0], 0)
+        given = iter(rows or ())
+        for _ in range((labels and self.whole(len(rows or ()))) or 0):
+            position, label, values, _ = next(given) if rows else (start, labels[0], 0, 0)
             label = labels[self.bits(labels.index(label), size)]
             start += 0 if grid else self.whole(position - start)
-            if values and isinstance(values, int):  # It is packed already, under a leading 1.
-                self.above(values - 1, len(bin(values)) - 3)
-            else:
-                values = self.row(values, grid) if grid else self.blob(values)
+            values = self.row(values, grid) if grid else self.blob(values)
             found += [(start, label, values)] * self.reads
             start += 1
         return found
@@ -312,6 +310,27 @@ def is_due(sensor: Any, now: float) -> bool:
     return sensor.waiting >= max(sensor.batch, 1) and (not sensor.grid or queued > 300)
 
 
+class Waiting:
+    """A device's first rows, like a list. Each pass reads them from its file, to spare memory."""
+
+    def __init__(self, device: Any, count: int) -> None:
+        self.device, self.count = device, count
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Any:
+        for position, label, row in self.device.queue(self.count):
+            exact = b"\x05" + struct.pack("<%df" % len(row), *row)  # noqa: UP031
+            yield position, label, array("d", row) if self.device.grid else exact, 0
+
+    def __getitem__(self, which: Any) -> Any:
+        """Some first rows, or the last."""
+        return (
+            max(self, key=lambda row: row[0]) if which == -1 else Waiting(self.device, which.stop)
+        )
+
+
 class Device:
     """Chooses rows, keeps them in a file until the hub has them, and predicts.
 
@@ -334,7 +353,7 @@ class Device:
         except OSError:
             self.own = {"stream": getrandbits(29), "start": 0, "width": 0, "grid": "", "model": ""}
         self.purse = Purse(budget, period, more.get("overhead", 32), self.own.get("purse"))
-        self.known: dict = {}  # Each label under itself, so that rows share one copy.
+        self.known: set = set()
         self.position, self.cost, self.queued = self.own["start"], 0.0, 0.0
         self.session = self.guided = self.judged = self.wrong = 0
         self.waiting, self.batch, self.pause, self.since = 0, 0, 0, self.clock()
@@ -349,30 +368,30 @@ class Device:
             json.dump(self.own, file)
         os.rename(self.path + ".new", self.path)
 
-    def queue(self) -> Any:
+    def queue(self, most: float = math.inf) -> Any:
         with open(self.path + ".rows", "a+") as file:
             file.seek(0)
             for line in file:
                 if line.strip().endswith("]]"):  # Or it was torn by a loss of power.
                     row = json.loads(line)
                     if row[0] >= self.own["start"]:
+                        if most < 1:
+                            return
+                        most -= 1
                         yield row
 
-    def packed(self, row: list) -> tuple:
-        """A row as a report takes it, and its bytes. A whole number takes the least memory."""
-        if not self.grid:
-            return b"\x05" + struct.pack("<%df" % len(row), *row), 4 * len(row) + 3  # noqa: UP031
+    def size(self, row: list) -> float:
         bits = Bits()
-        bits.row(array("d", row), self.grid)
-        bits.flag(1)
-        return int.from_bytes(bits.done(), "little"), len(bits.data) + bits.count / 8 + 0.2
+        if self.grid:
+            bits.row(array("d", row), self.grid)
+        return len(bits.data) + bits.count / 8 + 0.3 if self.grid else 4 * len(row) + 3
 
     def note(self, row: list) -> float:
-        size = self.packed(row[2])[1]
+        size = self.size(row[2])
         self.position, self.own["width"] = max(self.position, row[0] + 1), len(row[2])
         self.queued, self.waiting = self.queued + size, self.waiting + 1
         self.cost += (size - self.cost) / min(self.waiting, 30)
-        self.known.setdefault(row[1], row[1])
+        self.known.add(row[1])
         return size
 
     def learn(self, reply: dict) -> None:
@@ -451,13 +470,13 @@ class Device:
         return reply
 
     def report(self) -> dict:
-        rows, start, total = [], self.own["start"], 0
-        for position, label, row in self.queue():
-            values, size = self.packed(row)
-            rows.append((position, self.known[label], values, 0))
-            total += size
-            if total > self.longest or len(rows) > self.longest // 16:
+        count, total, start = 0, 60.0, self.own["start"]
+        for row in self.queue():
+            total += self.size(row[2])
+            if count and total > self.longest:
                 break
+            count += 1
+        rows = Waiting(self, count)
         span = rows[-1][0] + 1 - start if rows else 0
         found = {"kind": REPORT, "session": self.session, "start": start, "span": span}
         found.update({"rows": rows, "packed": bool(self.grid)})

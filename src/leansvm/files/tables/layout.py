@@ -25,6 +25,8 @@ class TextLayout(NamedTuple):
     titles: list[Record]
     #: The first rows of data, each with a cell for each column.
     rows: list[Record]
+    #: A row of units under the header.
+    units: Record | None
 
 
 def find_layout(
@@ -60,7 +62,30 @@ def find_layout(
         names = column_names.distinct(names[:filled])
     width = len(names)
     fitting = [row._replace(cells=row.cells[:width]) for row in body if len(row.cells) >= width]
-    return TextLayout(separator, names, first if named else None, titles, fitting)
+    units = (
+        fitting.pop(0)
+        if named and fitting and body[0].line == fitting[0].line and _are_units(fitting)
+        else None
+    )
+    return TextLayout(separator, names, first if named else None, titles, fitting, units)
+
+
+def _are_units(rows: list[Record]) -> bool:
+    """Whether the first row has no value, but words that no later row has, mostly above numbers."""
+    first, *below = (row.cells[:_COLUMNS_JUDGED] for row in rows)
+    if len(below) < 2 or any(map(is_value, first)):
+        return False
+    above_values = above_words = 0
+    for cell, *column in zip(first, *below, strict=True):
+        if _is_word(cell):
+            if cell in column:
+                return False
+            filled = [text for text in column[:20] if not cells.is_gap(text)]
+            numeric = bool(filled) and all(map(is_value, filled))
+            above_values, above_words = above_values + numeric, above_words + (not numeric)
+    # Two cells that both say "error" are more likely a failed reading.
+    alike = len(set(filter(_is_word, first))) == 1 and max(map(len, first)) > 4
+    return above_values > above_words and not alike
 
 
 def _length(row: Record) -> int:

@@ -18,7 +18,10 @@ from leansvm.files.tables.layout import find_layout, is_value
 from leansvm.files.tables.records import SPACES, Record, bounded_lines, head_records, records
 from leansvm.files.tables.settings import Settings
 from leansvm.files.tables.table import Column, Schema
+from leansvm.files.tables.wide import wide_columns
 
+# DuckDB's plan for n columns takes as long as Python's reading of this many times n^2 bytes.
+_WIDE, _PLANNING = 300, 20
 _HEAD_LINES = 300
 _HEAD_SIZE = 2**18
 _MARK = "\ufeff"
@@ -82,6 +85,8 @@ class TextFile:
             f"from {title.text.strip()[:40]!r}."
             for title in layout.titles[:1]
         ]
+        if layout.units:
+            self.notes.append(f"Skipped line {layout.units.line}, which holds units.")
         sample = (cell for row in layout.rows[:50] for cell in row.cells[:200])
         self._given_decimal, marks = settings.decimal, cells.decimal_marks(sample)
         doubtful = layout.separator == ";" or (len(marks) > 1 and layout.separator != ",")
@@ -95,7 +100,11 @@ class TextFile:
         self._separator = " " if layout.separator == SPACES else layout.separator
         # DuckDB knows no runs of spaces, and takes a quotation mark after two spaces for text.
         awkward = r"(?m)^ |\t|  " if layout.separator == SPACES else r'  "|\t "| \t"'
-        if encoding == "utf-8" and not layout.titles and not re.search(awkward, head):
+        if (
+            encoding == "utf-8"
+            and not (layout.titles or layout.units)
+            and not re.search(awkward, head)
+        ):
             header = layout.header
             # DuckDB would skip more than a header whose quotation marks are out of place.
             sign = re.escape(self._separator)
@@ -135,6 +144,8 @@ class TextFile:
     def fetch(self, places: Sequence[int], as_text: set[int]) -> list[Column]:
         """Some columns. Where a cell is unlike those of the first rows, a number is infinite."""
         kinds = {at: ("categories", "") if at in as_text else self._guess(at) for at in places}
+        if len(self.names) > _WIDE and _PLANNING * len(self.names) ** 2 > self._path.stat().st_size:
+            return wide_columns(self._even_rows(), kinds)
         if self._parsed is not None:
             try:
                 return self._load(kinds, *self._parsed)
@@ -189,24 +200,27 @@ class TextFile:
 
     def _rewritten(self) -> Path:
         """The rows as plain CSV in UTF-8."""
-        width, path = len(self.names), self._database.scratch()
+        path = self._database.scratch()
         with path.open("w", encoding="utf-8", newline="") as target:
-            writer = csv.writer(target)
-            for line, _, row in self.records():
-                if not any(row):
-                    row = [""] * width
-                if len(row) < width or any(row[width:]):
-                    raise ValueError(
-                        f"line {line}: it has {len(row):,} cell{'s' * (len(row) > 1)}, but the "
-                        f"table has {width:,} columns, separated by {self._separator!r} "
-                        "(--separator changes that)"
-                    )
-                writer.writerow(row[:width])
+            csv.writer(target).writerows(self._even_rows())
         return path
+
+    def _even_rows(self) -> Iterator[list[str]]:
+        width = len(self.names)
+        for line, _, row in self.records():
+            if not any(row):
+                row = [""] * width
+            if len(row) < width or any(row[width:]):
+                raise ValueError(
+                    f"line {line}: it has {len(row):,} cell{'s' * (len(row) > 1)}, but the "
+                    f"table has {width:,} columns, separated by {self._separator!r} "
+                    "(--separator changes that)"
+                )
+            yield row[:width]
 
     def records(self) -> Iterator[Record]:
         """The rows of data."""
-        above = [*self.layout.titles, *filter(None, [self.layout.header])]
+        above = [*self.layout.titles, *filter(None, [self.layout.header, self.layout.units])]
         rows = records(self._lines(), self.layout.separator, empty=self._keeps_empty)
         found = _up_to_last_filled(row for row in rows if not above or row.line > above[-1].line)
         return (row for row, _ in pairwise(found)) if self._has_totals else found

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from leansvm.files import Dataset
-from leansvm.files.pieces import LongFile, Piece, long_file
+from leansvm.files.pieces import Extract, LongFile, long_file
 from leansvm.files.sources import regular_files
 from leansvm.files.tables.database import Connection
 from leansvm.files.tables.settings import Settings
@@ -80,7 +80,7 @@ class Streamed:
         return Choice(rows, Pipeline([*preparation.steps, ("svc", selector.estimator_)]), seconds)
 
     @contextmanager
-    def _stored(self, piece: Piece, name: str) -> Iterator[Path]:
+    def _stored(self, piece: Extract, name: str) -> Iterator[Path]:
         self._scratch.write_bytes(piece.content)
         try:
             yield self._scratch
