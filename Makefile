@@ -3,8 +3,9 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 # Naming another Python makes the environment anew.
 INSTALLED := $(VENV)/installed-$(shell $(PYTHON) -c 'import sys; print(sys.implementation.cache_tag)')
+PUBLIC = leansvm leansvm.selection leansvm.selection.curves leansvm.files leansvm.fleet leansvm.report
 
-.PHONY: demo test test-all lint
+.PHONY: demo test test-all lint reference
 
 demo: $(INSTALLED)
 	$(BIN)/leansvm train digits
@@ -21,6 +22,10 @@ lint: $(INSTALLED)-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+reference: $(INSTALLED)
+	$(BIN)/pip install --quiet --editable '.[reference]'
+	$(BIN)/pdoc --docformat numpy --no-show-source --output-directory reference $(PUBLIC)
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(if $(wildcard $(VENV)/installed*),--clear) $(VENV)

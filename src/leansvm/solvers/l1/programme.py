@@ -71,8 +71,8 @@ class L1Solution(NamedTuple):
     """Whether duality shows, on the rows as they were given, that this is the optimum."""
 
 
-_ROUGH = Effort(gap=1e-2, spare=0.3)
-_CLOSE = Effort(gap=1e-6, spare=0.01)
+_ROUGH = Effort(gap=0.05, spare=0.6)
+_CLOSE = Effort(gap=1e-4, spare=0.1)
 _EXACT = Effort(gap=0.0, spare=0.0)
 
 

@@ -27,7 +27,7 @@ BATCH = 32
 _MOST_ROUNDS = 200
 _MARGIN_WIDTH = 1e-6
 # Below this share of nonzero entries, sparse pivots cost less than dense Newton steps.
-SPARSE = 0.1
+SPARSE = 0.15
 
 
 class Programme(NamedTuple):
