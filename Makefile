@@ -3,7 +3,6 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 # Naming another Python makes the environment anew.
 INSTALLED := $(VENV)/installed-$(shell $(PYTHON) -c 'import sys; print(sys.implementation.cache_tag)')
-PUBLIC = leansvm leansvm.selection leansvm.selection.curves leansvm.files leansvm.fleet leansvm.report
 
 .PHONY: demo test test-all lint reference
 
@@ -25,7 +24,7 @@ lint: $(INSTALLED)-test
 
 reference: $(INSTALLED)
 	$(BIN)/pip install --quiet --editable '.[reference]'
-	$(BIN)/pdoc --docformat numpy --no-show-source --output-directory reference $(PUBLIC)
+	$(BIN)/python docs/reference.py
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv $(if $(wildcard $(VENV)/installed*),--clear) $(VENV)
