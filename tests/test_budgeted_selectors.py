@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.datasets import load_digits, make_blobs
+from sklearn.datasets import load_digits, make_blobs, make_moons
 
 from leansvm import L1SVC, SVC
 from leansvm.kernels.threads import Team
@@ -16,6 +16,7 @@ from leansvm.selection import CompactSelector, RandomSelector, StreamSelector
 from leansvm.selection.draws import dealt
 from leansvm.selection.online.batches import Batch
 from leansvm.selection.online.order import drifts
+from leansvm.selection.online.typical import typical_rows
 from leansvm.selection.online.window import lowest
 from leansvm.selection.search.pair_trials import PairTrials
 from leansvm.selection.search.trials import RefitTrials
@@ -195,3 +196,26 @@ def test_a_large_budget_on_clean_rows_is_filled_from_the_support_vectors(monkeyp
     model = SVC(C=100, gamma=0.2)
     kept = CompactSelector(model, 500, random_state=0).fit(X, y).sample_indices_
     assert len(kept) == 500 and np.isin(kept, model.fit(X, y).support_).all()
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_threads_do_not_change_the_rows(classes):
+    X, y = gaussians(4000, classes=classes)
+    models = (SVC(C=10, n_jobs=n_jobs) for n_jobs in (1, 3))
+    one, other = (CompactSelector(m, 60, effort=0.2, random_state=0).fit(X, y) for m in models)
+    assert one.sample_indices_.tolist() == other.sample_indices_.tolist()
+
+
+def test_typical_rows_cover_the_clusters_and_pay_what_is_owed():
+    X, clusters = make_blobs(600, centers=[[0, 0], [9, 0], [0, 9], [9, 9]], random_state=0)
+    batch = Batch(X, 1 * (clusters == 3), np.arange(600))
+    rows = typical_rows(batch, 4, owed=np.array([3.2, 0.8]))
+    assert sorted(clusters[rows]) == [0, 1, 2, 3]
+
+
+def test_a_stream_that_is_sorted_and_drifts_beats_random_rows():
+    X, y = make_moons(12_000, noise=0.25, random_state=0)
+    order, model = np.lexsort((X[:, 0], y)), SVC(gamma=1)
+    test = make_moons(5000, noise=0.25, random_state=1)
+    found = StreamSelector(model, 40, random_state=0).fit(X[order], y[order])
+    assert found.score(*test) > random_score(model, 40, X, y, *test)

@@ -21,7 +21,8 @@ from leansvm.selection.whole import Source, WholeSelector, rows_at
 # More rows than this would make the search slower, but hardly better.
 _POOL = 100_000
 # From this budget on, rows get few swaps each, so the search keeps to the support vectors.
-_LARGE_BUDGET = 2000
+# They are mostly noise, unless their model gets this share of the rows right.
+_LARGE_BUDGET, _CLEAN = 2000, 0.998
 # A search takes the work of so many fits of all rows, but no less than about a second's, and no
 # more than so much for each kept row. A share of it is for growth.
 _FITS, _LEAST_WORK, _WORK_A_ROW, _GROWING = 7, 6e8, 8e6, 1 / 8
@@ -53,11 +54,8 @@ class Compactor:
         if budget >= len(self._places):
             return self._places
         pool, ranked, support = np.arange(len(self._codes)), None, self._teacher.support_
-        if (
-            budget >= _LARGE_BUDGET
-            and isinstance(self._teacher, SVC)
-            and len(support) > 1.5 * budget
-        ):
+        plenty = _LARGE_BUDGET <= budget < len(support) / 1.5
+        if plenty and isinstance(self._teacher, SVC) and len(self._clean) >= _CLEAN * len(pool):
             strengths = np.sum(as_dense(self._teacher.dual_coef_) ** 2, axis=0)
             ranked = support[np.argsort(-strengths, kind="stable")]
         elif len(self._clean) > 1.5 * budget:

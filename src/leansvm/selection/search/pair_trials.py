@@ -121,25 +121,19 @@ class PairTrials(Trials):
             own = rows, first + second - self._codes[rows]
             problem = classification(rows, signs, costs[rows], signs * guesses[own])
             solution = solve(self._gram, problem, _TOLERANCE, self._team)
-            self._coefficients[own], intercepts[pair] = (
-                signs * solution.coefficients,
-                solution.intercept,
-            )
-        self._intercepts[firsts, seconds], self._intercepts[seconds, firsts] = (
-            intercepts,
-            -intercepts,
-        )
+            self._coefficients[own] = signs * solution.coefficients
+            intercepts[pair] = solution.intercept
+        self._intercepts[firsts, seconds] = intercepts
+        self._intercepts[seconds, firsts] = -intercepts
 
     def _score(self, support: np.ndarray) -> None:
-        owners, coefficients = self._codes[support], self._coefficients[support]
-        kernel = self._values.of(support)
+        owners, kernel = self._codes[support], self._values.of(support)
+        coefficients = self._coefficients[support].astype(self._values.like.dtype)
         step = max(256, _VALUES_AT_ONCE // max(1, len(support)))
 
         def score(task: tuple[int, np.ndarray]) -> None:
             code, rows = task
-            weights = np.where((owners == code)[:, None], coefficients, 0).astype(
-                self._values.like.dtype
-            )
+            weights = np.where((owners == code)[:, None], coefficients, 0)
             weights[np.arange(len(support)), owners] = -coefficients[:, code]
             self._margins[rows] = kernel(rows)[:, : len(rows)].T @ weights + self._intercepts[code]
             self._margins[rows, code] = np.inf
@@ -149,9 +143,8 @@ class PairTrials(Trials):
             for code, members in enumerate(self._members)
             for start in range(0, len(members), step)
         ]
-        self._team_for(len(self._codes) * len(support) * self._gram.cost / len(tasks)).map(
-            score, tasks
-        )
+        work = len(self._codes) * len(support) * self._gram.cost
+        self._team_for(work / len(tasks)).map(score, tasks)
 
     def _changes(
         self, watch: Watch, pair: int, tried: np.ndarray, adding: bool, changes: np.ndarray

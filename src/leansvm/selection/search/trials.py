@@ -4,7 +4,7 @@ A *margin* belongs to a row and a rival class. It is the score of the row's own 
 rival, and is positive if the row wins. A *trial* adds one row, or removes one, and refits.
 
 *Work* is counted, never timed, so that a seed gives the same rows on a busy machine. A unit of it
-is about a nanosecond.
+is one to three nanoseconds of one core.
 """
 
 from typing import NamedTuple, Protocol
