@@ -61,11 +61,12 @@ def run() -> None:
     if isinstance(getattr(sys.stdout, "buffer", None), io.RawIOBase):
         # Unbuffered, a write to a full disk is cut short without an error.
         sys.stdout = open(1, "w", 1, sys.stdout.encoding, sys.stdout.errors, closefd=False)  # noqa: SIM115
+    stream = sys.stdout  # After a broken pipe, Typer wraps it in one whose flush never fails.
     try:
         main()
     finally:
         gc.freeze()
         try:
-            print(end="", flush=True)
+            print(end="", file=stream, flush=True)
         except OSError:  # It has been reported, and Python would try once more.
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

@@ -154,7 +154,7 @@ class Bits:
         size, found = len(bin(len(labels) * 2 - 1)) - 3, []
         given = iter(rows or ())
         for _ in range((labels and self.whole(len(rows or ()))) or 0):
-            position, label, values, _ = next(given) if rows else (start, labels[0], 0, 0)
+            position, label, values = next(given)[:3] if rows else (start, labels[0], 0)
             label = labels[self.bits(labels.index(label), size)]
             start += 0 if grid else self.whole(position - start)
             values = self.row(values, grid) if grid else self.blob(values)

@@ -225,4 +225,5 @@ class CompactSelector(WholeSelector):
         if self.budget is None:
             return fewest_rows(model, source, self.tolerance, self.effort, random)
         budget = rows_allowed(self.budget, int(source.sizes.sum()), len(self.classes_))
-        return Compactor(model, source, budget, random).rows(budget, self.effort, random)
+        compactor = Compactor(model, source, budget, generator(self.random_state))
+        return compactor.rows(budget, self.effort, random)

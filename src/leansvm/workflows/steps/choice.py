@@ -27,8 +27,9 @@ class Choice(NamedTuple):
 
 def choose(data: Dataset, plan: models.Plan, options: SelectOptions) -> Choice:
     """Choose from all rows."""
+    prepared = selector_for(data, data.X.shape[0], plan, options)
     note(f"Choosing from {data.X.shape[0]:,} rows.")
-    return _choose(data, data.X.shape[0], plan, options)
+    return _choose(data, plan, *prepared)
 
 
 def score(
@@ -41,7 +42,7 @@ def score(
     kind, size = "test" if data.test else "held-out", split.test.X.shape[0]
     if not data.test:
         note(f"No test rows: choosing once more, with {size:,} rows held out.")
-        choice = _choose(split, data.X.shape[0], plan, options)
+        choice = _choose(split, plan, *selector_for(split, data.X.shape[0], plan, options))
     with_all = data.X.shape[0] <= CHEAP_ROWS if options.with_all is None else options.with_all
     note(f"Training {'on all rows, and ' * with_all}on random rows.")
     trial, model = make_trial(split, choice.model[:-1], plan, options.seed), choice.model[-1]
@@ -74,9 +75,11 @@ def selector_for(
     return preparation, X, selector.set_params(**options.method_settings())
 
 
-def _choose(data: Dataset, size: int, plan: models.Plan, options: SelectOptions) -> Choice:
+def _choose(
+    data: Dataset, plan: models.Plan, preparation: Pipeline, X: Matrix, selector: Any
+) -> Choice:
     assert data.y is not None
-    (preparation, X, selector), start = selector_for(data, size, plan, options), time.perf_counter()
+    start = time.perf_counter()
     rows = selector.fit(X, data.y).sample_indices_
     seconds = time.perf_counter() - start
     if (model := getattr(selector, "estimator_", None)) is None:

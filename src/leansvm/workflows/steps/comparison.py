@@ -22,8 +22,8 @@ LARGEST_BUDGET = 500
 # by the count of binary problems that a row takes part in. A sweep that was not asked for
 # stops sooner.
 SWEEP_ROWS, _UNASKED_ROWS = 2500, 200
-# A dozen searches at this effort take about as long as three at the usual one.
-_EFFORT = 0.25
+# A curve takes a dozen searches, so beyond this many rows each one gets less than the usual effort.
+_THOROUGH_ROWS, _LEAST_EFFORT = 1000, 0.25
 
 
 def measure(data: Dataset, options: CompareOptions) -> dict[str, Any]:
@@ -92,7 +92,7 @@ def _curve(trial: Trial, method: str, options: CompareOptions, largest: int) -> 
     if method == "random":
         return trial.random(options.repeats)
     if method == "compact":
-        return trial.compact(_EFFORT)
+        return trial.compact(np.clip(_THOROUGH_ROWS / len(trial.y), _LEAST_EFFORT, 1))
     return trial.distance() if method == "distance" else trial.budgeted(method)
 
 
