@@ -183,7 +183,6 @@ def _budgeted(case: Budgeted, folder: Path, rows: int | None) -> Row:
     for name, way in ways.items():
         scores = [trial.score(way(trial, budget, seed)).accuracy for seed in range(SEEDS)]
         line[name] = f"{np.mean(scores):.2%} ± {100 * np.std(scores):.2f}"
-        print(f"  {case.data}, {budget}, {name}: {line[name]}", file=sys.stderr)
     return line
 
 
