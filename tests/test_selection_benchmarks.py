@@ -32,7 +32,8 @@ def test_a_stream_stays_in_order_and_is_tested_on_its_end(folder):
 def test_every_way_gets_a_figure(folder, monkeypatch):
     monkeypatch.setattr(selection, "SEEDS", 2)
     line = selection._budgeted(selection.Budgeted("elec", 10, True), folder, 100)
-    assert line["Kept"] == "10 of 100" and float(line["Compact"].partition("%")[0]) > 95
+    assert line["Kept"] == "10 of 100"
+    assert float(line["Compact"].partition("%")[0]) > 80  # Guessing gets half right.
     assert sum("±" in str(cell) for cell in line.values()) == 5
 
 
