@@ -51,9 +51,8 @@ def run() -> None:
     gc.set_threshold(100_000)
     if sys.argv[1:2] in (["train"], ["predict"], ["inspect"]) and "--help" not in sys.argv:
         defer_imports()
-        import_module("leansvm.kernels.plain").Plain.allowance = _PLAIN_WORK * (
-            sys.argv[1] == "predict"
-        )
+        if sys.argv[1] == "predict":
+            import_module("leansvm.kernels.plain").Plain.allowance = _PLAIN_WORK
     # Leaving by an exception removes drafts and temporary files.
     for name in {"SIGTERM", "SIGHUP"} & {*dir(signal)}:
         if signal.getsignal(getattr(signal, name)) is signal.SIG_DFL:

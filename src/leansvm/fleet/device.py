@@ -340,9 +340,8 @@ class Device:
     def __init__(
         self, path: str, send: Any, receive: Any, budget: int, period: int = 86400, **more: Any
     ) -> None:
-        if hasattr(
-            gc, "threshold"
-        ):  # If garbage fills MicroPython's heap, what lasts splinters it.
+        # If garbage fills MicroPython's heap, what lasts splinters it.
+        if hasattr(gc, "threshold"):
             gc.threshold(3000)
         self.path, self.send, self.receive = path, send, receive
         self.clock, self.needy = more.get("clock", time.time), more.get("predicts")

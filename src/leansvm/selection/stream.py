@@ -47,7 +47,7 @@ class StreamSelector(OnlineSelector):
         Give `classes` to `partial_fit` to reserve room for those rows.
     memory : int, default=2000
         The most rows to hold besides the kept ones. Half of them wait for a decision, and the
-        others are the latest rows of each class. Below 100, each row is decided at once.
+        others are earlier rows of each class. Below 100, each row is decided at once.
     horizon : int, optional
         The length of stream over which a count is spent. `fit` takes the length of its input by
         default, and `partial_fit` needs it. A share does not use it.
